@@ -1,4 +1,6 @@
 import type { Database } from "../db/database.ts";
+import { prepared } from "../db/prepared.ts";
+import type { AccessTables } from "../db/tables/access.ts";
 import type { Caller } from "./caller.ts";
 import { dayOf, type Period } from "./period.ts";
 
@@ -15,23 +17,26 @@ interface UsageQuery extends Period {
 
 export type UsageRow = { tenant: string; key_id: string; user: string } & UsageCounts;
 
+const addUsage = prepared((db, row: AccessTables["daily_usage"]) =>
+  db
+    .insertInto("daily_usage")
+    .values(row)
+    .onConflict((conflict) =>
+      conflict
+        .columns(["tenant", "day", "key_id", "user_id"])
+        .doUpdateSet((eb) =>
+          Object.fromEntries(COUNTS.map((name) => [name, eb(`daily_usage.${name}`, "+", eb.ref(`excluded.${name}`))])),
+        ),
+    ),
+);
+
 export async function recordUsage(
   db: Database,
   { tenant, user, keyId }: Pick<Caller, "tenant" | "user" | "keyId">,
   { runs, input_tokens, output_tokens, cached_tokens }: UsageCounts,
 ): Promise<void> {
   const counts = { runs, input_tokens, output_tokens, cached_tokens };
-  await db
-    .insertInto("daily_usage")
-    .values({ tenant, day: dayOf(Date.now()), key_id: keyId, user_id: user, ...counts })
-    .onConflict((conflict) =>
-      conflict
-        .columns(["tenant", "day", "key_id", "user_id"])
-        .doUpdateSet((eb) =>
-          Object.fromEntries(COUNTS.map((name) => [name, eb(`daily_usage.${name}`, "+", counts[name])])),
-        ),
-    )
-    .execute();
+  await addUsage(db, { tenant, day: dayOf(Date.now()), key_id: keyId, user_id: user, ...counts });
 }
 
 /** One row for each key and user. */

@@ -27,7 +27,7 @@ export class Progress {
   readonly calls = new Map<string, ToolCall & { output?: string }>();
   readonly approvals = new Map<string, ToolCall>();
   readonly decisions = new Map<string, Decision>();
-  private lastFailure = "";
+  private lastFruitless = "";
 
   constructor(entries: Entry[] = []) {
     for (const entry of entries) this.apply(entry);
@@ -66,9 +66,9 @@ export class Progress {
         const call = this.calls.get(entry.call_id);
         if (call) this.calls.set(entry.call_id, { ...call, output: entry.output });
         const isFruitless = entry.is_error || entry.name === "load_skill";
-        const failure = isFruitless ? JSON.stringify([entry.subagent, entry.name, call?.arguments]) : "";
-        this.repeats = failure && failure === this.lastFailure ? this.repeats + 1 : 1;
-        this.lastFailure = failure;
+        const fruitless = isFruitless ? JSON.stringify([entry.subagent, entry.name, call?.arguments]) : "";
+        this.repeats = fruitless && fruitless === this.lastFruitless ? this.repeats + 1 : 1;
+        this.lastFruitless = fruitless;
         break;
       }
       case "skill.loaded":

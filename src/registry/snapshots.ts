@@ -1,21 +1,26 @@
 import { hash } from "node:crypto";
 import type { Database } from "../db/database.ts";
+import { prepared } from "../db/prepared.ts";
 import { SkillhostError } from "../errors/skillhost-error.ts";
 import type { LiveEntry } from "./layer.ts";
 import type { LayeredSnapshot, Stack } from "./layered-snapshot.ts";
 import { createScopeLayers } from "./scope-layers.ts";
-import { scopesSeenBy } from "./scope.ts";
+import { type Scope, scopesSeenBy } from "./scope.ts";
 import type { CatalogEntry, Snapshot, SnapshotRequest } from "./snapshot.ts";
 import { selectVersions, toEntry, versionNumber } from "./stored-entries.ts";
 
 export type TakeSnapshot = (request: SnapshotRequest) => Promise<LayeredSnapshot>;
+
+const selectScopes = prepared((db, scopes: Scope[]) =>
+  db.selectFrom("catalog_scopes").selectAll().where("scope", "in", Object.values(scopes)),
+);
 
 /** While nothing has changed, a snapshot costs one query by primary key. */
 export function createSnapshots(db: Database, snapshotOf: (stack: Stack) => LayeredSnapshot): TakeSnapshot {
   const layerAt = createScopeLayers(db);
   return async ({ owner, threadId, pins = {}, revision = Infinity }) => {
     const scopes = scopesSeenBy(owner, threadId);
-    const rows = await db.selectFrom("catalog_scopes").selectAll().where("scope", "in", scopes).execute();
+    const rows = await selectScopes(db, scopes);
     rows.sort((a, b) => scopes.indexOf(a.scope) - scopes.indexOf(b.scope));
     const layers = await Promise.all(rows.map((row) => layerAt(row.scope, Math.min(row.revision, revision))));
     const snapshot = snapshotOf({

@@ -23,8 +23,6 @@ export interface RunParts {
   sandboxes: Sandboxes;
   log: Logger;
   metrics: Metrics;
-  /** Awaited before each step of a graph. Many steps in a row would hold back the tokens of other runs. */
-  giveWay(): Promise<void>;
 }
 
 /** One stretch of a run: from its start, or from an approval. */
@@ -50,7 +48,8 @@ export interface ActiveRun {
   stop(reason: Error): void;
 }
 
-export async function activate(parts: RunParts, stretch: Stretch): Promise<ActiveRun> {
+/** `giveWay` is awaited before each step of the graph: many steps in a row would hold back the tokens of other runs. */
+export async function activate(parts: RunParts, stretch: Stretch, giveWay: () => Promise<void>): Promise<ActiveRun> {
   const { db } = parts;
   const { run, opening } = stretch;
   const before = opening ? { entries: [], tail: { seq: 0, lastId: 0 } } : await readRun(db, run.id);
@@ -67,12 +66,12 @@ export async function activate(parts: RunParts, stretch: Stretch): Promise<Activ
   async function record(entries: Entry[]): Promise<void> {
     for (const entry of entries) progress.apply(entry);
     await log.append(entries);
-    await parts.giveWay();
+    await giveWay();
   }
 
   async function work(): Promise<void> {
     await stored;
-    await parts.giveWay();
+    await giveWay();
     const isFirst = opening && run.position === 1;
     const turn = stretch.agent({
       threadId: run.thread_id,
@@ -87,11 +86,13 @@ export async function activate(parts: RunParts, stretch: Stretch): Promise<Activ
       progress,
       record,
       async compacted() {
+        await log.flush();
         await db.updateTable("threads").set({ history_from: run.position }).where("id", "=", run.thread_id).execute();
       },
     });
     if (stretch.branch) await copyFiles(parts, stretch.branch, run, sandbox);
     if (opening) await turn.open(opening);
+    if (opening?.attachments.length) await log.flush();
     markOpened();
     await turn.run();
   }
@@ -110,7 +111,9 @@ export async function activate(parts: RunParts, stretch: Stretch): Promise<Activ
     for (const entry of last) progress.apply(entry);
     let result = { ...resultOf(run, progress, "completed"), ...ending, ...(await leave(sandbox, progress)) };
     try {
-      await log.seal([...last, { type: "run.finished", ...result }], (tx) => storeResult(tx, run, result, progress));
+      await log.seal([...last, { type: "run.finished", ...result }], (tx, seq) =>
+        storeResult(tx, run, { ...result, seq }, progress),
+      );
       log.end();
     } catch (error) {
       // If the row still says running, the worker ends it once the database answers.

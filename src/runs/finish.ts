@@ -1,10 +1,11 @@
 import { recordUsage } from "../access/usage.ts";
 import { Progress } from "../agent/progress.ts";
 import type { Database } from "../db/database.ts";
+import { prepared } from "../db/prepared.ts";
 import type { RunResult, RunStatus } from "../events/run-result.ts";
-import type { Run } from "./run-rows.ts";
+import { allRuns, type Run } from "./run-rows.ts";
 import { countRun } from "./statistics/record.ts";
-import { readRun, writeRow } from "./stored-log.ts";
+import { readResult, readRun, writeRow } from "./stored-log.ts";
 
 /** A server that died may have streamed text that it never stored, and those ids must not be used again. */
 const UNSTORED_IDS = 1_000_000;
@@ -14,47 +15,53 @@ export function resultOf(run: Run, progress: Progress, status: RunStatus): RunRe
 }
 
 export async function currentResult(db: Database, run: Run): Promise<RunResult> {
-  if (run.status !== "running" && run.result) return JSON.parse(run.result);
-  return resultOf(run, new Progress((await readRun(db, run.id)).entries), run.status);
+  return (await storedResult(db, run)) ?? resultOf(run, new Progress((await readRun(db, run.id)).entries), run.status);
 }
 
 /** The result that another server gave the run, having taken this one for dead. */
 export async function endedElsewhere(db: Database, { id }: Run): Promise<RunResult | undefined> {
-  const query = db.selectFrom("runs").select("result").where("id", "=", id).where("status", "!=", "running");
-  const row = await query.executeTakeFirst().catch(() => undefined);
-  return row?.result ? JSON.parse(row.result) : undefined;
+  const row = allRuns(db).where("runs.id", "=", id).executeTakeFirstOrThrow();
+  return row.then((run) => storedResult(db, run)).catch(() => undefined);
 }
 
-/** Call it in the transaction that logs `run.finished`. It throws if the run is no longer as `run` shows it. */
-export async function storeResult(tx: Database, run: Run, result: RunResult, progress: Progress): Promise<void> {
-  const finishedAt = Date.now();
-  const { input_tokens, output_tokens, cached_tokens } = result.usage;
-  await tx
+async function storedResult(db: Database, { id, status, result_seq }: Run): Promise<RunResult | undefined> {
+  return status === "running" || result_seq === null ? undefined : readResult(db, id, result_seq);
+}
+
+type Stop = Pick<Run, "status" | "result_seq" | "input_tokens" | "output_tokens" | "cached_tokens" | "finished_at">;
+
+const stopRun = prepared((db, values: Stop & Pick<Run, "id" | "worker_id"> & { was: RunStatus }) => {
+  const { id, worker_id, was, ...stop } = values;
+  return db
     .updateTable("runs")
-    .set({
-      status: result.status,
-      result: JSON.stringify(result),
-      input_tokens,
-      output_tokens,
-      cached_tokens,
-      finished_at: finishedAt,
-    })
-    .where("id", "=", run.id)
-    .where("status", "=", run.status)
-    .where("worker_id", "=", run.worker_id)
-    .returning("id")
-    .executeTakeFirstOrThrow(() => new Error("The run was ended elsewhere."));
+    .set(stop)
+    .where((eb) => eb.and({ id, worker_id, status: was }))
+    .returning("id");
+});
+
+/** Call it in the transaction that logs `run.finished` in the row `seq`. It throws if the run is no longer as `run` shows it. */
+export async function storeResult(
+  tx: Database,
+  run: Run,
+  { status, usage, seq }: Pick<RunResult, "status" | "usage"> & { seq: number },
+  progress: Progress,
+): Promise<void> {
+  const finishedAt = Date.now();
+  const { input_tokens, output_tokens, cached_tokens } = usage;
+  const stop = { status, result_seq: seq, input_tokens, output_tokens, cached_tokens, finished_at: finishedAt };
+  const [stopped] = await stopRun(tx, { ...stop, id: run.id, worker_id: run.worker_id, was: run.status });
+  if (!stopped) throw new Error("The run was ended elsewhere.");
   await recordUsage(
     tx,
     { tenant: run.tenant, user: run.user_id, keyId: run.key_id },
     {
-      runs: run.result === null ? 1 : 0,
+      runs: run.result_seq === null ? 1 : 0,
       input_tokens: input_tokens - run.input_tokens,
       output_tokens: output_tokens - run.output_tokens,
       cached_tokens: cached_tokens - run.cached_tokens,
     },
   );
-  if (result.status !== "waiting") await countRun(tx, { tenant: run.tenant, finishedAt, progress });
+  if (status !== "waiting") await countRun(tx, { tenant: run.tenant, finishedAt, progress });
 }
 
 /** Ends a run that no process is running: one that waits, or one whose server is gone. */
@@ -64,7 +71,7 @@ export async function closeRun(db: Database, run: Run, ending: Pick<RunResult, "
   const result = { ...resultOf(run, progress, ending.status), ...ending };
   const next = { seq: tail.seq + 1, lastId: tail.lastId + (run.status === "running" ? UNSTORED_IDS : 1) };
   await db.transaction().execute(async (tx) => {
-    await storeResult(tx, run, result, progress);
+    await storeResult(tx, run, { ...result, seq: next.seq }, progress);
     await writeRow(tx, run.id, next, [], [{ type: "run.finished", ...result }]);
   });
 }

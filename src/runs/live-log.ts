@@ -4,7 +4,7 @@ import type { NumberedEvent, RunEvent } from "../events/run-event.ts";
 import type { OnDelta } from "../models/call-options.ts";
 import { type Delta, deltaEvent, type Tail, writeRow } from "./stored-log.ts";
 
-/** Streamed text goes to this server's clients at once, and to the database this often. */
+/** Streamed text, and entries that no client hears of, are stored with the next write or else this much later. */
 const FLUSH_MS = 500;
 
 /** The log of a run that this process is running: its only writer, and the source for followers here. */
@@ -20,8 +20,9 @@ export class LiveLog {
   private readonly heard: NumberedEvent[] = [];
   private readonly followers = new Set<() => void>();
   private deltas: Delta[] = [];
+  private unstored: Entry[] = [];
   private writes: Promise<void> = Promise.resolve();
-  private flush: NodeJS.Timeout | undefined;
+  private timer: NodeJS.Timeout | undefined;
   private waking = false;
   private sealed = false;
   private ended = false;
@@ -40,35 +41,41 @@ export class LiveLog {
     if (kind === "text") this.unsaid += text;
     this.deltas.push(delta);
     this.publish([{ id: ++this.tail.lastId, event: deltaEvent(delta) }]);
-    this.flush ??= setTimeout(() => void this.append([]).catch(() => {}), FLUSH_MS);
+    this.flushSoon();
   };
 
   /** Followers hear the events once they are stored. After one write has failed, every later one does. */
-  append(entries: Entry[]): Promise<void> {
-    return this.write(entries, (insert) => insert(this.db));
+  async append(entries: Entry[]): Promise<void> {
+    this.add(entries);
+    return entries.some(isEvent) ? this.flush() : this.flushSoon();
+  }
+
+  flush(): Promise<void> {
+    return this.write((insert) => insert(this.db));
   }
 
   /** For the first row, which was stored along with the run. */
   adopt(entries: Entry[]): Promise<void> {
-    return this.write(entries, async () => {});
+    this.add(entries);
+    return this.write(async () => {});
   }
 
-  /** The last write, in one transaction with `alongside`. */
-  seal(entries: Entry[], alongside: (tx: Database) => Promise<void>): Promise<void> {
-    const written = this.write(entries, (insert) =>
+  /** The last write, in one transaction with `alongside`, which is told the row's number. */
+  seal(entries: Entry[], alongside: (tx: Database, seq: number) => Promise<void>): Promise<void> {
+    this.add(entries);
+    this.sealed = true;
+    return this.write((insert) =>
       this.db.transaction().execute(async (tx) => {
-        await alongside(tx);
+        await alongside(tx, this.tail.seq);
         await insert(tx);
       }),
     );
-    this.sealed = true;
-    return written;
   }
 
-  /** Lets the followers go. `unstored` tells them of an end that could not be written. */
-  end(unstored?: RunEvent): void {
+  /** Lets the followers go. `unwritten` tells them of an end that could not be written. */
+  end(unwritten?: RunEvent): void {
     this.ended = true;
-    this.publish(unstored ? [{ id: ++this.tail.lastId, event: unstored }] : []);
+    this.publish(unwritten ? [{ id: ++this.tail.lastId, event: unwritten }] : []);
   }
 
   /** A follower is only a position in the events, so a slow one holds no memory of its own and delays nobody. */
@@ -91,13 +98,23 @@ export class LiveLog {
     }
   }
 
-  private write(entries: Entry[], perform: (insert: (db: Database) => Promise<void>) => Promise<void>): Promise<void> {
-    if (this.sealed) return Promise.reject(new Error("The run has ended."));
-    clearTimeout(this.flush);
-    this.flush = undefined;
+  private add(entries: Entry[]): void {
+    if (this.sealed) throw new Error("The run has ended.");
     if (entries.some(({ type }) => type === "thread.assistant")) this.unsaid = "";
-    const deltas = this.deltas;
+    this.unstored = this.unstored.concat(entries);
+  }
+
+  private flushSoon(): void {
+    this.timer ??= setTimeout(() => void this.flush().catch(() => {}), FLUSH_MS);
+  }
+
+  private write(perform: (insert: (db: Database) => Promise<void>) => Promise<void>): Promise<void> {
+    const { deltas, unstored: entries } = this;
+    if (deltas.length + entries.length === 0) return this.writes;
+    clearTimeout(this.timer);
+    this.timer = undefined;
     this.deltas = [];
+    this.unstored = [];
     const events = entries.filter(isEvent).map((event) => ({ id: ++this.tail.lastId, event }));
     const tail = { seq: ++this.tail.seq, lastId: this.tail.lastId };
     this.writes = this.writes.then(async () => {

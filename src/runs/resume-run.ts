@@ -33,7 +33,7 @@ export async function claimWaitingRun(
       .where("id", "=", run.id)
       .where("status", "=", "waiting")
       // Had it gone on and stopped again meanwhile, these decisions would be for other calls.
-      .where("result", "=", run.result)
+      .where("result_seq", "=", run.result_seq)
       .returningAll()
       .executeTakeFirstOrThrow(notWaiting);
     return { run: { ...run, ...row }, agent, snapshot, options, maxTokens, historyFrom: thread.history_from, first };

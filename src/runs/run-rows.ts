@@ -1,10 +1,13 @@
 import { type Insertable, type Selectable, type SelectQueryBuilder, sql } from "kysely";
 import type { Owner } from "../access/caller.ts";
 import type { Database } from "../db/database.ts";
+import { type Prepared, prepared } from "../db/prepared.ts";
 import type { RunTables } from "../db/tables/runs.ts";
 import { notFound, SkillhostError } from "../errors/skillhost-error.ts";
 
 export type Run = Selectable<RunTables["runs"]> & { thread_name: string };
+
+type NewRun = Omit<Insertable<RunTables["runs"]>, "position" | "status">;
 
 /** Only the server's own upkeep reads runs without an owner. */
 export function allRuns(db: Database): SelectQueryBuilder<RunTables, "runs" | "threads", Run> {
@@ -33,19 +36,15 @@ export function isOpen({ status }: Run): boolean {
   return status === "running" || status === "waiting";
 }
 
-/** Gives undefined when a constraint refuses it: the thread has an open run, or the idempotency key is taken. */
-export function insertRun(
-  db: Database,
-  run: Omit<Insertable<RunTables["runs"]>, "position" | "status" | "created_at">,
-): Promise<Selectable<RunTables["runs"]> | undefined> {
+/** Gives no row when a constraint refuses it: the thread has an open run, or the idempotency key is taken. */
+export const insertRun: Prepared<NewRun, Selectable<RunTables["runs"]>> = prepared((db, run: NewRun) => {
   const position = sql<number>`(select coalesce(max(position), 0) + 1 from runs where thread_id = ${run.thread_id})`;
   return db
     .insertInto("runs")
-    .values({ ...run, position, status: "running", created_at: Date.now() })
+    .values({ ...run, position, status: "running" })
     .onConflict((conflict) => conflict.doNothing())
-    .returningAll()
-    .executeTakeFirst();
-}
+    .returningAll();
+});
 
 export function notWaiting(): SkillhostError {
   return new SkillhostError(409, "not_waiting", "The run is not waiting for a decision.");

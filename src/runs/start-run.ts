@@ -95,19 +95,19 @@ export async function claimNewRun(
       if (request.after !== undefined && (await latestRun(tx, thread.id))?.id !== request.after) {
         throw new SkillhostError(409, "thread_moved_on", `The run ${request.after} is no longer the thread's latest.`);
       }
-      const row =
-        thread.id === threadId &&
-        (await insertRun(tx, {
-          ...ids,
-          thread_id: threadId,
-          tenant: caller.tenant,
-          user_id: caller.user,
-          key_id: caller.keyId,
-          agent: definition.name,
-          options: JSON.stringify(options),
-          idempotency_key: idempotencyKey,
-          request_digest: idempotencyKey && digestOf(request),
-        }));
+      if (thread.id !== threadId) throw await busy(tx, thread.id);
+      const [row] = await insertRun(tx, {
+        ...ids,
+        thread_id: threadId,
+        tenant: caller.tenant,
+        user_id: caller.user,
+        key_id: caller.keyId,
+        agent: definition.name,
+        options: JSON.stringify(options),
+        idempotency_key: idempotencyKey,
+        request_digest: idempotencyKey && digestOf(request),
+        created_at: Date.now(),
+      });
       if (!row) throw await busy(tx, thread.id);
       // A repeat of the request can find the run from here on, so its message must not come later.
       await writeRow(tx, row.id, { seq: 1, lastId: first.filter(isEvent).length }, [], first);

@@ -1,6 +1,9 @@
 import { type Entry, isEvent } from "../agent/entry.ts";
 import type { Database } from "../db/database.ts";
+import { prepared } from "../db/prepared.ts";
+import type { RunTables } from "../db/tables/runs.ts";
 import type { NumberedEvent, RunEvent } from "../events/run-event.ts";
+import type { RunResult } from "../events/run-result.ts";
 
 /** Streamed text is stored as bare strings, and reasoning as strings in an array of one. */
 export type Delta = string | [string];
@@ -17,6 +20,8 @@ export function deltaEvent(delta: Delta): RunEvent {
   return typeof delta === "string" ? { type: "text.delta", text: delta } : { type: "reasoning.delta", text: delta[0] };
 }
 
+const insertRow = prepared((db, row: RunTables["run_log"]) => db.insertInto("run_log").values(row));
+
 export async function writeRow(
   db: Database,
   runId: string,
@@ -25,10 +30,7 @@ export async function writeRow(
   entries: Entry[],
 ): Promise<void> {
   const json = (list: unknown[]): string | null => (list.length > 0 ? JSON.stringify(list) : null);
-  await db
-    .insertInto("run_log")
-    .values({ run_id: runId, seq, last_id: lastId, deltas: json(deltas), entries: json(entries) })
-    .execute();
+  await insertRow(db, { run_id: runId, seq, last_id: lastId, deltas: json(deltas), entries: json(entries) });
 }
 
 /** Our own JSON, so it is not validated again. */
@@ -45,6 +47,15 @@ export async function readRun(db: Database, runId: string): Promise<{ entries: E
     .execute();
   const { seq = 0, last_id = 0 } = rows.at(-1) ?? {};
   return { entries: rows.flatMap((row) => parse<Entry>(row.entries)), tail: { seq, lastId: last_id } };
+}
+
+/** The result in a row that ends with `run.finished`. Undefined once its thread has been deleted. */
+export async function readResult(db: Database, runId: string, seq: number): Promise<RunResult | undefined> {
+  const query = db.selectFrom("run_log").select("entries").where("run_id", "=", runId).where("seq", "=", seq);
+  const last = parse<Entry>((await query.executeTakeFirst())?.entries ?? null).at(-1);
+  if (last?.type !== "run.finished") return undefined;
+  const { type: _type, ...result } = last;
+  return result;
 }
 
 /** The entries of the thread's runs from a position on. */

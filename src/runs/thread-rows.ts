@@ -1,19 +1,39 @@
 import type { Selectable } from "kysely";
 import type { Owner } from "../access/caller.ts";
 import type { Database } from "../db/database.ts";
+import { prepared } from "../db/prepared.ts";
 import type { RunTables } from "../db/tables/runs.ts";
 import { notFound } from "../errors/skillhost-error.ts";
 
 export type Thread = Selectable<RunTables["threads"]>;
 
-export function findThread(db: Database, { tenant, user }: Owner, name: string): Promise<Thread | undefined> {
-  return db
+const selectThread = prepared((db, key: Pick<Thread, "tenant" | "user_id" | "name">) =>
+  db
     .selectFrom("threads")
     .selectAll()
-    .where("tenant", "=", tenant)
-    .where("user_id", "=", user)
-    .where("name", "=", name)
-    .executeTakeFirst();
+    .where((eb) => eb.and(key)),
+);
+
+const upsertThread = prepared((db, row: Omit<Thread, "history_from">) =>
+  db
+    .insertInto("threads")
+    .values(row)
+    .onConflict((conflict) =>
+      conflict.columns(["tenant", "user_id", "name"]).doUpdateSet((eb) => ({
+        updated_at: row.updated_at,
+        title: eb
+          .case()
+          .when("threads.title", "=", "")
+          .then(eb.ref("excluded.title"))
+          .else(eb.ref("threads.title"))
+          .end(),
+      })),
+    )
+    .returningAll(),
+);
+
+export async function findThread(db: Database, { tenant, user }: Owner, name: string): Promise<Thread | undefined> {
+  return (await selectThread(db, { tenant, user_id: user, name }))[0];
 }
 
 export async function getThread(db: Database, owner: Owner, name: string): Promise<Thread> {
@@ -23,23 +43,13 @@ export async function getThread(db: Database, owner: Owner, name: string): Promi
 }
 
 /** Marks the thread as used now. On first use it creates it, with this id. Its first message gives the title. */
-export function touchThread(
+export async function touchThread(
   db: Database,
   { tenant, user }: Owner,
-  thread: { id: string; name: string; title: string },
+  { id, name, title }: Pick<Thread, "id" | "name" | "title">,
 ): Promise<Thread> {
   const now = Date.now();
-  return db
-    .insertInto("threads")
-    .values({ ...thread, tenant, user_id: user, created_at: now, updated_at: now })
-    .onConflict((conflict) =>
-      conflict.columns(["tenant", "user_id", "name"]).doUpdateSet((eb) => ({
-        updated_at: now,
-        title: eb.case().when("threads.title", "=", "").then(thread.title).else(eb.ref("threads.title")).end(),
-      })),
-    )
-    .returningAll()
-    .executeTakeFirstOrThrow();
+  return (await upsertThread(db, { id, name, title, tenant, user_id: user, created_at: now, updated_at: now }))[0]!;
 }
 
 /** The most recently used first. */

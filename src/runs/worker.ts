@@ -3,6 +3,7 @@ import { setTimeout } from "node:timers/promises";
 import { sql } from "kysely";
 import { databaseUnavailable, diskFull, explainError } from "../db/explain-error.ts";
 import { serverStopping, SkillhostError } from "../errors/skillhost-error.ts";
+import { oneAtATime } from "../waiting/one-at-a-time.ts";
 import { within } from "../waiting/within.ts";
 import { type ActiveRun, activate, CANCELLED, type RunParts, type Stretch } from "./active-run.ts";
 import { closeRun } from "./finish.ts";
@@ -46,6 +47,7 @@ export async function startWorker(parts: RunParts, settings: RunSettings): Promi
   const claimed = new Map<string, ActiveRun>();
   const held = new Set<Promise<unknown>>();
   const faults = new Map<() => Promise<void>, unknown>();
+  const giveWay = oneAtATime();
   const closing = new AbortController();
   let draining: Promise<void> | undefined;
   let lastBeat = 0;
@@ -144,7 +146,7 @@ export async function startWorker(parts: RunParts, settings: RunSettings): Promi
         throw new SkillhostError(429, "too_many_runs", message, { retryAfterSeconds: 1 });
       }
       if (runs.has(runId)) throw notWaiting();
-      const starting = claim().then((stretch) => activate(parts, stretch));
+      const starting = claim().then((stretch) => activate(parts, stretch, giveWay));
       runs.set(
         runId,
         starting.catch(() => undefined),

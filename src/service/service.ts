@@ -14,7 +14,6 @@ import { createWorkspaces } from "../runs/workspaces.ts";
 import { createSandboxes } from "../sandbox/sandboxes.ts";
 import { createMetrics } from "../telemetry/metrics.ts";
 import { requireSharedData } from "./shared-data.ts";
-import { oneAtATime } from "../waiting/one-at-a-time.ts";
 import type { Store } from "./store.ts";
 import { startUpkeep } from "./upkeep.ts";
 
@@ -54,7 +53,7 @@ export async function openService(store: Store): Promise<Service> {
       tools,
       middleware: extensions.middleware,
     });
-    const worker = await startWorker({ db, sandboxes, log, metrics, giveWay: oneAtATime() }, config.runs);
+    const worker = await startWorker({ db, sandboxes, log, metrics }, config.runs);
     closers.push(() => worker.close());
     if (store.settings.databaseUrl && sandboxes.kind !== "daytona")
       await requireSharedData({ db, dataDir, log }, worker.id, config.runs);

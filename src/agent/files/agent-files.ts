@@ -1,7 +1,9 @@
 import { hash } from "node:crypto";
 import { posix } from "node:path";
+import { sql } from "kysely";
 import type { Owner } from "../../access/caller.ts";
 import type { Database } from "../../db/database.ts";
+import { prepared } from "../../db/prepared.ts";
 import { SkillhostError } from "../../errors/skillhost-error.ts";
 import type { MemoryMount } from "../../sandbox/thread-sandbox.ts";
 import type { MemorySettings } from "../settings.ts";
@@ -23,6 +25,23 @@ interface Place {
   limits?: MemorySettings;
 }
 
+type Key = Record<"tenant" | "user_id" | "thread_id", string>;
+
+const selectFile = prepared((db, key: Key & { path: string }) =>
+  db
+    .selectFrom("agent_files")
+    .select("content")
+    .where((eb) => eb.and(key)),
+);
+
+const selectFolder = prepared((db, { folder, ...key }: Key & { folder: string }) =>
+  db
+    .selectFrom("agent_files")
+    .select(["path", "content"])
+    .where((eb) => eb.and(key))
+    .where(sql<string>`substr(path, 1, length(${folder}))`, "=", folder),
+);
+
 /** A request that names no user has memory only within its thread. */
 export function memoryFiles(db: Database, owner: Owner, threadId: string, limits: MemorySettings): AgentFiles {
   return agentFiles(db, { owner, threadId: owner.user ? "" : threadId, folder: "/memories/", limits });
@@ -30,16 +49,14 @@ export function memoryFiles(db: Database, owner: Owner, threadId: string, limits
 
 export function agentFiles(db: Database, { owner, threadId, folder, limits }: Place): AgentFiles {
   const key = { tenant: owner.tenant, user_id: owner.user, thread_id: threadId };
-  const rows = () => db.selectFrom("agent_files").where((eb) => eb.and(key));
-  const inFolder = () =>
-    rows().where((eb) => eb(eb.fn("substr", ["path", eb.lit(1), eb.lit(folder.length)]), "=", folder));
 
   async function get(path: string): Promise<Buffer | undefined> {
-    const row = await rows()
-      .select("content")
-      .where("path", "=", folder + path)
-      .executeTakeFirst();
-    return row?.content;
+    return (await selectFile(db, { ...key, path: folder + path }))[0]?.content;
+  }
+
+  async function files(): Promise<Map<string, Buffer>> {
+    const found = await selectFolder(db, { ...key, folder });
+    return new Map(found.map(({ path, content }) => [path.slice(folder.length), content]));
   }
 
   async function create(path: string, content: Buffer): Promise<boolean> {
@@ -81,7 +98,7 @@ export function agentFiles(db: Database, { owner, threadId, folder, limits }: Pl
       throw new SkillhostError(413, "memory_too_large", message);
     }
     const added = changes.reduce((sum, { before, after }) => sum + (before ? 0 : 1) - (after ? 0 : 1), 0);
-    if (added > 0 && (await inFolder().select("path").execute()).length + added > max_files) {
+    if (added > 0 && (await files()).size + added > max_files) {
       const message = `${folder} would pass memory.max_files (${max_files}), so nothing was saved. Merge or delete some.`;
       throw new SkillhostError(413, "memory_too_large", message);
     }
@@ -90,10 +107,7 @@ export function agentFiles(db: Database, { owner, threadId, folder, limits }: Pl
   return {
     folder,
     get,
-    async files() {
-      const found = await inFolder().select(["path", "content"]).execute();
-      return new Map(found.map(({ path, content }) => [path.slice(folder.length), content]));
-    },
+    files,
     async save(changes) {
       if (limits) await checkLimits(changes, limits);
       for (const change of changes) await saveOne(change);

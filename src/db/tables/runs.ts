@@ -25,8 +25,8 @@ export interface RunTables {
     status: RunStatus;
     /** JSON: what the run needs to go on after an approval. */
     options: string;
-    /** JSON: the RunResult, once the run has stopped. */
-    result: string | null;
+    /** The row of its log that holds its result, once it has stopped. */
+    result_seq: number | null;
     idempotency_key: string | null;
     request_digest: string | null;
     worker_id: string;
@@ -75,7 +75,7 @@ export const runTables = [
   `create table runs (
     id text primary key, thread_id text not null references threads (id) on delete cascade, position integer not null,
     tenant text not null, user_id text not null, key_id text not null, agent text not null, status text not null,
-    options text not null, result text, idempotency_key text, request_digest text,
+    options text not null, result_seq integer, idempotency_key text, request_digest text,
     worker_id text not null, cancel_requested integer not null default 0, reviewed integer not null default 0,
     input_tokens integer not null default 0, output_tokens integer not null default 0,
     cached_tokens integer not null default 0, created_at bigint not null, finished_at bigint,
@@ -83,7 +83,6 @@ export const runTables = [
   `create unique index runs_one_at_a_time on runs (thread_id) where status in ('running', 'waiting')`,
   `create unique index runs_idempotent on runs (tenant, user_id, idempotency_key) where idempotency_key is not null`,
   `create index runs_by_status on runs (status, tenant, created_at)`,
-  `create index runs_by_key on runs (key_id, created_at)`,
   `create table run_log (
     run_id text not null references runs (id) on delete cascade, seq integer not null, last_id integer not null,
     deltas text, entries text, primary key (run_id, seq))`,

@@ -2,6 +2,8 @@ import { dayOf } from "../../access/period.ts";
 import type { Progress } from "../../agent/progress.ts";
 import type { SkillUse, SkillUses } from "../../agent/skill-uses.ts";
 import type { Database } from "../../db/database.ts";
+import { prepared } from "../../db/prepared.ts";
+import type { StatisticsTables } from "../../db/tables/statistics.ts";
 import type { Counts } from "../../events/statistics.ts";
 import { byText } from "../../text/order.ts";
 import { COUNTS, sumOf } from "./counts.ts";
@@ -31,7 +33,20 @@ function countsOfUse({ loaded, scripts, scriptFailures }: SkillUse): Partial<Cou
   return { loads: Number(loaded), script_runs: scripts, script_failures: scriptFailures };
 }
 
-/** Adds to the day's row of each skill that the run used, in one statement. */
+const addToDay = prepared((db, row: StatisticsTables["skill_days"]) =>
+  db
+    .insertInto("skill_days")
+    .values(row)
+    .onConflict((conflict) =>
+      conflict
+        .columns(["skill_id", "day", "tenant", "version"])
+        .doUpdateSet((eb) =>
+          Object.fromEntries(COUNTS.map((name) => [name, eb(`skill_days.${name}`, "+", eb.ref(`excluded.${name}`))])),
+        ),
+    ),
+);
+
+/** Adds to the day's row of each skill that the run used. */
 export async function addCounts(
   db: Database,
   { tenant, finishedAt, uses }: Omit<EndedRun, "progress"> & { uses: SkillUses },
@@ -42,16 +57,5 @@ export async function addCounts(
     .map((use) => ({ day, tenant, skill_id: use.id, version: Number(use.version), ...sumOf([countsOf(use)]) }))
     // Two runs that locked the same rows in opposite orders would deadlock.
     .sort((a, b) => byText(a.skill_id, b.skill_id));
-  if (rows.length === 0) return;
-  await db
-    .insertInto("skill_days")
-    .values(rows)
-    .onConflict((conflict) =>
-      conflict
-        .columns(["skill_id", "day", "tenant", "version"])
-        .doUpdateSet((eb) =>
-          Object.fromEntries(COUNTS.map((name) => [name, eb(`skill_days.${name}`, "+", eb.ref(`excluded.${name}`))])),
-        ),
-    )
-    .execute();
+  for (const row of rows) await addToDay(db, row);
 }
