@@ -1,4 +1,6 @@
+import { resolve } from "node:path";
 import { expect, test } from "vitest";
+import { operator } from "../../src/access/caller.ts";
 import { skillMd } from "../support/folders.ts";
 import { startHost } from "../support/host.ts";
 import { call, greeter, load, run, said, say, systemOf, toolNames, toolResults } from "../support/script.ts";
@@ -189,4 +191,38 @@ test("passages of attached documents arrive with the skill's body", async () => 
   const host = await startHost({ skills: greeter, files, config, script: [load("greeter"), say("Done.")] });
   await host.chat("How should I bow?");
   expect(toolResults(host.model)[0]).toMatch(/Run scripts\/greet.sh[^]*Bow from the waist/);
+});
+
+test.each([
+  [undefined, "acme", "seeded", true],
+  [undefined, "acme", "inline", false],
+  [undefined, "default", "inline", true],
+  [["acme"], "acme", "inline", true],
+  [["acme"], "other", "seeded", false],
+])(
+  "with tenants %j, whether %s gets an MCP tool through a skill that is %s is %s",
+  async (tenants, tenant, name, gets) => {
+    const calc = { command: process.execPath, args: [resolve("test/toolbox/mcp-fixture.mjs"), "stdio"], tenants };
+    const more = "allowed-tools: mcp__calc__add";
+    const host = await startHost({
+      skills: { "seeded/SKILL.md": skillMd("seeded", { more }) },
+      config: { tools: { mcp: { calc } } },
+      script: [call("mcp__calc__add", { a: 1, b: 2 }), say("Done.")],
+    });
+    const { key } = await host.service.access.keys.create(operator, { tenant, role: "chat" });
+    const inline_skills = name === "inline" ? [{ files: { "SKILL.md": skillMd("inline", { more }) } }] : [];
+    await host.withKey(key).chat("Add", { inline_skills, skills: [name] });
+    expect(toolNames(host.model.requests[0]).includes("mcp__calc__add")).toBe(gets);
+    expect(toolResults(host.model)).toEqual([gets ? "3" : expect.stringContaining("closed to this tenant")]);
+  },
+);
+
+test("a tool whose name starts with extract- is called like any other", async () => {
+  const skills = {
+    "s/SKILL.md": skillMd("s", { more: "tools: [{ name: extract-text, description: Echoes., script: echo.sh }]" }),
+    "s/echo.sh": "cat",
+  };
+  const host = await startHost({ skills, script: [load("s"), call("extract-text", { a: 1 }), say("Done.")] });
+  expect(await host.chat("Go")).toMatchObject({ status: "completed", text: "Done." });
+  expect(toolResults(host.model).at(-1)).toBe('{"a":1}');
 });

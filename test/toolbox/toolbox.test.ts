@@ -23,6 +23,7 @@ const stdio = {
   args: [fileURLToPath(new URL("mcp-fixture.mjs", import.meta.url)), "stdio"],
 };
 const listing = (...allowedTools: string[]) => ({ allowedTools, includedTools: [], tools: [] });
+const shared = (info: any) => ({ info, owner: { tenant: "", user: "" }, source: "upload" });
 const namesOf = (tools: Tool[]) => tools.map(({ name }) => name);
 const echo: Tool = {
   name: "echo",
@@ -45,7 +46,7 @@ async function open(config: object, { env = {}, extra = [] as Tool[] } = {}) {
     registry: { knowledge: createKnowledge(db, engine) },
   });
   onTestFinished(() => toolbox.close());
-  const find = (name: string) => vi.waitUntil(async () => (await toolbox.find([name]))[0], 30_000);
+  const find = (name: string) => vi.waitUntil(async () => (await toolbox.find([name], "default"))[0], 30_000);
   const call = async (name: string, args = {}, context = {}) =>
     (await find(name)).call(args, { owner: operator, ...context });
   return { toolbox, find, call, logged, db };
@@ -54,12 +55,14 @@ async function open(config: object, { env = {}, extra = [] as Tool[] } = {}) {
 test("a skill gets the MCP tools that it names, in any spelling, and no others", async () => {
   const { toolbox, call, logged } = await open({ mcp: { calc: stdio } });
   expect(await call("add", { a: 1, b: 2 })).toBe("3");
-  const resolve = async (...names: string[]) => namesOf(await toolbox.resolve(listing(...names)));
+  const resolve = async (...names: string[]) => namesOf(await toolbox.resolve(shared(listing(...names)), "default"));
   expect(await resolve("mcp__calc__add", "env.read")).toEqual(["mcp__calc__add", "mcp__calc__env_read"]);
   expect(await resolve("mcp__calc")).toHaveLength(7);
   expect(await resolve("mcp__calc__*")).toHaveLength(7);
   expect(await resolve("Read", "read_file", "*", "mcp__other__add")).toEqual([]);
-  expect(namesOf(await toolbox.resolve({ ...listing(), includedTools: ["add"] }))).toEqual(["mcp__calc__add"]);
+  expect(namesOf(await toolbox.resolve(shared({ ...listing(), includedTools: ["add"] }), "default"))).toEqual([
+    "mcp__calc__add",
+  ]);
   expect(await toolbox.missing(listing("add", "subtract", "mcp__calc__divide", "Bash(ls:*)"))).toEqual([
     "subtract",
     "mcp__calc__divide",
@@ -80,18 +83,15 @@ test("a stdio server gets only the variables that are named, and their values ar
   expect(seen).not.toHaveProperty("MODEL_KEY");
 });
 
-test("a tool's error, a time-out, a cancel, another tenant and a crash each fail one call only", async () => {
+test("a tool's error, a time-out, a cancel and a crash each fail one call only", async () => {
   const { call } = await open({
-    mcp: { calc: { ...stdio, tenants: ["default"] }, slow: { ...stdio, timeout_seconds: 0.1 } },
+    mcp: { calc: stdio, slow: { ...stdio, timeout_seconds: 0.1 } },
   });
   await expect(call("mcp__calc__fail")).rejects.toThrow("No such order.");
   await expect(call("mcp__slow__hang")).rejects.toThrow("timeout_seconds");
   await expect(call("mcp__calc__hang", {}, { signal: AbortSignal.timeout(50) })).rejects.toMatchObject({
     name: "TimeoutError",
   });
-  await expect(call("mcp__calc__add", {}, { owner: { tenant: "other", user: "" } })).rejects.toThrow(
-    "tools.mcp.calc.tenants",
-  );
   await expect(call("mcp__calc__crash")).rejects.toThrow("mcp__calc__crash failed");
   expect(await call("mcp__calc__add", { a: 2, b: 2 })).toBe("4");
 });
@@ -110,7 +110,7 @@ test("an HTTP server that is down costs only its own tools, and is used with its
     keyless: { url, token_variable: "UNSET" },
   };
   const { toolbox, call, logged } = await open({ mcp }, { env: { TOKEN: "token", TEAM: "team" }, extra: [echo] });
-  expect(namesOf(await toolbox.resolve(listing("add", "echo")))).toEqual(["echo"]);
+  expect(namesOf(await toolbox.resolve(shared(listing("add", "echo")), "default"))).toEqual(["echo"]);
   expect(await toolbox.missing(listing("add", "mcp__other__add"))).toEqual(["mcp__other__add"]);
   await vi.waitFor(() => expect(logged.join()).toMatch(/^(?=.*ENOENT)(?=.*UNSET is not set)/s), 30_000);
   up = true;
@@ -141,7 +141,7 @@ test("a server that never answers holds up neither other tools nor closing", asy
   const { toolbox, call } = await open({ mcp: { silent, calc: stdio } });
   expect(await call("mcp__calc__add", { a: 1, b: 1 })).toBe("2");
   await toolbox.close();
-  expect(await toolbox.find(["mcp__silent"])).toEqual([]);
+  expect(await toolbox.find(["mcp__silent"], "default")).toEqual([]);
 });
 
 test("a retrieval tool searches its documents, and an attached skill gets the best passages", async () => {

@@ -25,9 +25,7 @@ export function modelStepMiddleware(): AgentMiddleware {
       const modelSettings = { sampling: turn.options.sampling, onDelta: scope.subagent ? undefined : turn.stream };
       while (!scope.waiting) {
         turn.signal.throwIfAborted();
-        if (conversation.pending.size > 0) {
-          return new AIMessage({ content: "", tool_calls: [...conversation.pending.values()].map(toLangChainCall) });
-        }
+        if (conversation.pending.size > 0) return askFor([...conversation.pending.values()]);
         checkLimits(scope);
         const reply = await measureModel(scope, async () => handler({ ...request, modelSettings }), usageOf);
         await scope.record(replyEntries(scope, reply));
@@ -37,6 +35,12 @@ export function modelStepMiddleware(): AgentMiddleware {
       return new AIMessage("");
     },
   });
+}
+
+/** LangChain ends the loop at a name that starts with "extract-". The tool step finds each call by its id. */
+function askFor(calls: ToolCall[]): AIMessage {
+  const tool_calls = calls.map((call) => toLangChainCall({ ...call, name: call.name.replace(/^extract-/, "_$&") }));
+  return new AIMessage({ content: "", tool_calls });
 }
 
 function checkLimits({ turn: { progress, maxTokens }, parts }: Scope): void {

@@ -24,7 +24,8 @@ export function toolStepMiddleware(): AgentMiddleware {
     },
     async wrapToolCall(request, handler) {
       const scope = scopeOf(request.runtime);
-      const { id = "", name, args } = request.toolCall;
+      const { id = "", args } = request.toolCall;
+      const { name } = scope.conversation.pending.get(id) ?? request.toolCall;
       const work = scope.inOrder(name, () => step(scope, { call_id: id, name, arguments: args }, request, handler));
       if (name !== "task") scope.shared.working.add(work);
       await work.finally(() => scope.shared.working.delete(work));
@@ -54,7 +55,7 @@ async function step(scope: Scope, asked: ToolCall, request: Request, handler: Ha
 
   const subagent = call.name === "task" ? subagentScope(scope, call) : undefined;
   const tool = subagent ? inScope(verdict.tool, subagent) : verdict.tool;
-  const toolCall = { ...request.toolCall, args: verdict.args };
+  const toolCall = { ...request.toolCall, name: call.name, args: verdict.args };
   const result = await measured(scope, toolCall, async () => handler({ ...request, tool, toolCall }));
   subagent?.session?.close();
   if (subagent?.waiting) scope.waiting = true;

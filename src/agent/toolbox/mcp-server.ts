@@ -83,10 +83,7 @@ export function openMcpServer({ name: server, settings, env, log }: Options): Mc
       name: nameOf(name),
       description: description ?? name,
       input: inputSchema,
-      async call(args, { owner, signal }) {
-        if (settings.tenants?.includes(owner.tenant) === false) {
-          throw new SkillhostError(403, "tool_refused", `This tenant is not in tools.mcp.${server}.tenants.`);
-        }
+      async call(args, { signal }) {
         return call(name, args, signal).catch((error: unknown) => {
           signal?.throwIfAborted();
           throw new SkillhostError(502, "tool_failed", `${nameOf(name)} failed: ${messageOf(error)}`);

@@ -19,7 +19,12 @@ const mcpServer = z
       .record(z.string(), variable)
       .default({})
       .describe("Header names, each with the variable that holds its value."),
-    tenants: z.array(z.string()).optional().describe("The tenants that may call its tools. Default: all."),
+    tenants: z
+      .array(z.string())
+      .optional()
+      .describe(
+        "The only tenants that may call its tools, through any skill. Default: all, but not through a skill that another tenant than `default` wrote.",
+      ),
     timeout_seconds: seconds.default(120).describe("The time for one call."),
   })
   .refine(({ command, url }) => !command !== !url, "Give either command or url");

@@ -1,7 +1,8 @@
 import type { Logger } from "pino";
-import type { Owner } from "../../access/caller.ts";
+import { operator, type Owner } from "../../access/caller.ts";
 import { SkillhostError } from "../../errors/skillhost-error.ts";
 import type { Knowledge } from "../../registry/knowledge/knowledge.ts";
+import type { CatalogEntry } from "../../registry/snapshot.ts";
 import { namesTool, type Rule } from "../policy/rule.ts";
 import { checkingInput } from "./check-input.ts";
 import { openMcpServer } from "./mcp-server.ts";
@@ -10,12 +11,14 @@ import { findPassages, retrievalTool } from "./retrieval.ts";
 import type { ToolSettings } from "./settings.ts";
 import type { Tool } from "./tool.ts";
 
+type Origin = Pick<CatalogEntry, "owner" | "source">;
+
 /** The tools that the operator provides. */
 export interface Toolbox {
-  /** Those that the skill's lists name. */
-  resolve(skill: ToolLists): Promise<Tool[]>;
-  /** Those that these entries name, spelt as in allowed-tools. */
-  find(names: string[]): Promise<Tool[]>;
+  /** Those that the skill's lists name, and that it may unlock for this tenant. */
+  resolve(skill: Origin & { info: ToolLists }, tenant: string): Promise<Tool[]>;
+  /** Those that the operator's own entries name, spelt as in allowed-tools. */
+  find(names: string[], tenant: string): Promise<Tool[]>;
   /** The entries of the skill's lists that nobody provides. An MCP server that is down may have any of its own. */
   missing(skill: ToolLists): Promise<string[]>;
   /** The best passages of the documents attached to the skill; "" if there are none. */
@@ -40,10 +43,13 @@ export function createToolbox({ config, env, log, registry: { knowledge }, extra
   checkNames(local.map(({ name }) => name));
   const servers = Object.entries(config.mcp).map(([name, settings]) => openMcpServer({ name, settings, env, log }));
 
+  const openTo = (tenant: string, unlisted: boolean): typeof servers =>
+    servers.filter(({ name }) => config.mcp[name]?.tenants?.includes(tenant) ?? unlisted);
+
   /** Asks only the servers that may have what is wanted, so that one that hangs delays no other's skills. */
-  async function offer(rules: Rule[]): Promise<{ tools: Tool[]; down: string[] }> {
+  async function offer(rules: Rule[], open = servers): Promise<{ tools: Tool[]; down: string[] }> {
     const remote = rules.filter((rule) => !local.some(({ name }) => name.toLowerCase() === rule.tool));
-    const asked = servers.filter(({ name }) => remote.some((rule) => mayBeOn(name, rule)));
+    const asked = open.filter(({ name }) => remote.some((rule) => mayBeOn(name, rule)));
     const lists = await Promise.all(asked.map((server) => server.tools()));
     const tools = [...local, ...lists.flatMap((list) => list ?? [])];
     return {
@@ -53,8 +59,8 @@ export function createToolbox({ config, env, log, registry: { knowledge }, extra
   }
 
   return {
-    resolve: async (skill) => (await offer(rulesOfSkill(skill))).tools,
-    find: async (names) => (await offer(wantedRules(names))).tools,
+    resolve: async (skill, tenant) => (await offer(rulesOfSkill(skill.info), openTo(tenant, isOperators(skill)))).tools,
+    find: async (names, tenant) => (await offer(wantedRules(names), openTo(tenant, true))).tools,
     async missing(skill) {
       const { tools, down } = await offer(rulesOfSkill(skill));
       return missingTools(
@@ -79,6 +85,11 @@ export function createToolbox({ config, env, log, registry: { knowledge }, extra
       await Promise.all(servers.map((server) => server.close()));
     },
   };
+}
+
+/** An MCP call carries the operator's credentials, so another tenant cannot gain one by writing a skill that names it. */
+function isOperators({ owner, source }: Origin): boolean {
+  return owner.tenant === "" || owner.tenant === operator.tenant || !["upload", "draft", "inline"].includes(source);
 }
 
 function checkNames(names: string[]): void {

@@ -28,7 +28,7 @@ export async function toolsOfSkill(scope: Scope, skill: SkillVersion): Promise<T
     .map((declared) =>
       scriptTool(skill, declared, ({ command, stdin }) => runInSandbox(scope, { command, stdin, whole: true })),
     );
-  return [...own, ...(await scope.parts.toolbox.resolve(skill.info))];
+  return [...own, ...(await scope.parts.toolbox.resolve(skill, scope.turn.owner.tenant))];
 }
 
 /** Where two loaded skills use one name, the later has it. They are sorted, so that loading a skill again changes no prompt. */
@@ -39,7 +39,9 @@ export async function unlockedTools(scope: Scope): Promise<Tool[]> {
   } = scope;
   const skills = await scope.loadedInThread();
   const lists = [
-    toolbox.find(definition.tools).then((found) => found.filter(({ name }) => definition.mayCall(name))),
+    toolbox
+      .find(definition.tools, scope.turn.owner.tenant)
+      .then((found) => found.filter(({ name }) => definition.mayCall(name))),
     ...skills.map((skill) => toolsOfSkill(scope, skill)),
   ];
   const tools = (await Promise.all(lists)).flat();
