@@ -4,7 +4,11 @@ import { blockTag, escapeXml, namedTag } from "../text/xml.ts";
 
 const HOW_TO_USE = `# Skills
 
-A skill is a folder of instructions and scripts for one kind of task. When a request matches a skill's description, call load_skill with its name before you act or answer, then follow what it says. Read its other files only as it directs, and run its scripts with execute. /skills is read-only; work and leave files for the user in /workspace.`;
+A skill is a folder of instructions and scripts for one kind of task. Once it is loaded, follow what it says. Read its other files only as it directs, and run its scripts with execute. /skills is read-only; work and leave files for the user in /workspace.`;
+
+/** It comes after the list, where a small model heeds it. */
+const LOAD_FIRST =
+  "If a skill matches the request and is not loaded yet, do not answer from memory: first call the tool load_skill with that skill's name.";
 
 export function listing({ name, description }: { name: string; description: string }): string {
   return namedTag("skill", name, escapeXml(description));
@@ -42,7 +46,8 @@ function catalogPrompt(snapshot: Snapshot, pinned: string[], budget: number): Ca
     if (size > budget) return { text: tooLargeToList(snapshot, pinned), whole: false };
     lines.push(line);
   }
-  return { text: lines.length > 0 ? `${HOW_TO_USE}\n\n${blockTag("available_skills", lines)}` : "", whole: true };
+  const parts = lines.length > 0 ? [HOW_TO_USE, blockTag("available_skills", lines), LOAD_FIRST] : [];
+  return { text: parts.join("\n\n"), whole: true };
 }
 
 function tooLargeToList(snapshot: Snapshot, pinned: string[]): string {
@@ -51,5 +56,7 @@ function tooLargeToList(snapshot: Snapshot, pinned: string[]): string {
     return entry?.modelInvocable ? [listing(entry)] : [];
   });
   const howToFind = `There are ${snapshot.size} skills, too many to list. A user's message may end with <suggested_skills>, the best matches that a search found for it, which the user has not written and does not see. If none fits and a skill might help, call search_skills.`;
-  return [HOW_TO_USE, howToFind, ...(lines.length > 0 ? [blockTag("available_skills", lines)] : [])].join("\n\n");
+  return [HOW_TO_USE, howToFind, ...(lines.length > 0 ? [blockTag("available_skills", lines)] : []), LOAD_FIRST].join(
+    "\n\n",
+  );
 }

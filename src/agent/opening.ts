@@ -14,6 +14,9 @@ import type { Attachment, Opening } from "./turn.ts";
 const INLINE_CHARACTERS = 200_000;
 /** The smallest limit among the providers. */
 const IMAGE_BYTES = 3_750_000;
+/** Without it, a small model takes the instructions for the subject of the message, and describes them. */
+const FOLLOW_LOADED =
+  "These instructions are loaded already, so do not call load_skill for them. Follow them now for the request above. Call the tools that they name, and never make up a tool's result.";
 
 /**
  * Completes the user's message with all that differs from turn to turn. It is stored with the message, so that the
@@ -48,6 +51,7 @@ export async function completeMessage(scope: Scope, opening: Opening): Promise<v
         outdated.map((name) => escapeXml(describeChange(scope, name))),
       ),
     ...loads.map(({ text }) => text),
+    loads.length > 0 && FOLLOW_LOADED,
     !scope.catalog.whole && asked.size === 0 && (await suggestSkills(scope, message)),
     answerFormat(scope),
   ].flatMap((part) => (part ? [`\n\n${part}`] : []));

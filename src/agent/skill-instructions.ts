@@ -14,7 +14,7 @@ export async function skillInstructions(skill: SkillVersion, extras: string[], a
   const expanded = expandPlaceholders(skill.body, skill.name, skill.info.folders);
   const body = args === undefined ? expanded : fillArguments(expanded, args);
   const paths = skill.files.map(({ path }) => path).filter((path) => path.toLowerCase() !== "skill.md");
-  const more = paths.length > LISTED_FILES ? `\n… and ${paths.length - LISTED_FILES} more; use glob to see them` : "";
+  const more = paths.length > LISTED_FILES ? `\nand ${paths.length - LISTED_FILES} more; use glob to see them` : "";
   const signatures = await moduleSignatures(skill);
   const parts = [
     body.slice(0, BODY_CHARACTERS).trim(),

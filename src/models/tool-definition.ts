@@ -46,6 +46,8 @@ function portable(schema: Schema): ToolDefinition["parameters"] {
 function spellOut(node: Schema): void {
   const properties = isObject(node.properties) ? node.properties : {};
   for (const name of Object.keys(properties)) if (properties[name] === true) properties[name] = {};
+  // zod writes this for every integer, and it tells a model nothing.
+  if (node.maximum === Number.MAX_SAFE_INTEGER) delete node.maximum;
   if ([node.type].flat().includes("array")) node.items ??= {};
   for (const child of Object.values(node)) if (isObject(child)) spellOut(child);
 }

@@ -11,7 +11,7 @@ import { scopeOf } from "../scope.ts";
 export const loadSkillFields = {
   name: "load_skill",
   description:
-    "Load a skill: gives its full instructions, its folder and its files. Call it before doing a task that a skill covers.",
+    "Always call this first when the request matches one of the available skills. It gives the skill's instructions, files and tools.",
   schema: z.object({ name: z.string().describe("The skill's name") }),
 };
 
