@@ -26,18 +26,16 @@ const WARM_UP = { turns: 240, cpuMs: 30_000 };
 /** Time for work that a server puts off until after its answer. */
 const SETTLE_MS = 100;
 
-/** Starts each contender and lets the JIT compiler settle. */
+/** Starts the contenders and warms them in turns, since V8 drops compiled code from one that stands idle. */
 export async function warmUp<const T extends readonly Contender[]>(
   arena: Arena,
   contenders: T,
 ): Promise<ForEach<T, Server>> {
   const servers: Server[] = [];
-  for (const contender of contenders) {
-    const server = await arena.start(contender);
-    for (let turns = 0; turns < WARM_UP.turns && cpuMs(server.pid) < WARM_UP.cpuMs;) {
-      turns += (await drive(arena, server, { clients: 4, turns: 3 })).length;
-    }
-    servers.push(server);
+  for (const contender of contenders) servers.push(await arena.start(contender));
+  const load = { clients: 4, turns: 3 };
+  for (let turns = 0; turns < WARM_UP.turns; turns += load.clients * load.turns) {
+    for (const server of servers) if (cpuMs(server.pid) < WARM_UP.cpuMs) await drive(arena, server, load);
   }
   return servers as ForEach<T, Server>;
 }

@@ -1,11 +1,11 @@
 import { once } from "node:events";
-import { setFlagsFromString } from "node:v8";
 import type { Command } from "commander";
 import { operator } from "../access/caller.ts";
 import { SkillhostError } from "../errors/skillhost-error.ts";
 import { type Server, startServer, warmUp } from "../service/server.ts";
 import { loadSettings } from "../service/settings.ts";
 import { openStore } from "../service/store.ts";
+import { tuneProcess } from "../service/tune-process.ts";
 import { startTelemetry } from "../telemetry/open-telemetry.ts";
 
 export function define(command: Command): void {
@@ -13,9 +13,8 @@ export function define(command: Command): void {
 }
 
 async function serve({ watch }: { watch?: string }): Promise<void> {
-  // On a machine with much memory V8 lets the heap grow to four times what is alive before it collects.
-  setFlagsFromString("--heap-growing-percent=30");
   const settings = await loadSettings();
+  tuneProcess(settings);
   const stopTelemetry = await startTelemetry(settings.env);
   const server = await startServer(await openStore(settings));
   const { app, service } = server;

@@ -1,6 +1,9 @@
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
+import { finished } from "node:stream";
 import { text } from "node:stream/consumers";
+
+type Body = AsyncIterable<Buffer> & { message: IncomingMessage };
 
 /**
  * The `fetch` that an SDK streams an answer with. Its body is Node's own stream, which the SDKs of OpenAI and Anthropic
@@ -12,7 +15,24 @@ export async function streamFetch(input: string | URL | Request, init: RequestIn
   // Only set-cookie is a list, and nothing reads it.
   const head = { status, headers: headers as Record<string, string> };
   if (status >= 300) return new Response((await text(message)) || null, head);
-  return Object.defineProperty(new Response(null, head), "body", { value: chunksOf(message) });
+  return Object.defineProperty(new Response(null, head), "body", { value: bodyOf(message) });
+}
+
+/** Hands over the text of a response from `streamFetch` as it arrives, until `read` returns true. It costs no promise a piece. */
+export function readBody({ body }: Response, read: (text: string) => boolean): Promise<void> {
+  const { message } = body as unknown as Body;
+  return new Promise((resolve, reject) => {
+    finished(message, (error) => (error ? reject(error) : resolve()));
+    message.setEncoding("utf8").on("data", function onData(piece: string) {
+      try {
+        if (!read(piece)) return;
+        resolve();
+      } catch (error) {
+        reject(error);
+      }
+      message.off("data", onData);
+    });
+  });
 }
 
 function send(url: URL, init: RequestInit): Promise<IncomingMessage> {
@@ -39,20 +59,25 @@ function send(url: URL, init: RequestInit): Promise<IncomingMessage> {
       if (stale) send(url, init).then(resolve, reject);
       else reject(error);
     });
-    request.end(body);
+    // Node would go over a string twice: to count its bytes, and to write them.
+    request.end(typeof body === "string" ? Buffer.from(body) : body);
   });
 }
 
 /** An SDK stops at the last event, perhaps before the response ends. Draining it keeps the connection for reuse. */
-function chunksOf(message: IncomingMessage): AsyncIterable<Buffer> {
-  const chunks = message.iterator({ destroyOnReturn: false });
-  const iterator: AsyncIterator<Buffer> = {
-    next: () => chunks.next(),
-    async return() {
-      await chunks.return?.();
-      message.resume();
-      return { done: true, value: undefined };
+function bodyOf(message: IncomingMessage): Body {
+  return {
+    message,
+    [Symbol.asyncIterator]() {
+      const chunks = message.iterator({ destroyOnReturn: false });
+      return {
+        next: () => chunks.next(),
+        async return() {
+          await chunks.return?.();
+          message.resume();
+          return { done: true, value: undefined };
+        },
+      };
     },
   };
-  return { [Symbol.asyncIterator]: () => iterator };
 }

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { skillhost } from "../support/cli.ts";
 import { tempFolder } from "../support/folders.ts";
 import { testProject } from "../support/host.ts";
-import { say } from "../support/script.ts";
+import { call, run, say, toolResults } from "../support/script.ts";
 import { spawnServer } from "../support/server-process.ts";
 
 test("in an empty folder the server starts with the bundled skills, and says which variable gives it a model", async () => {
@@ -59,4 +59,11 @@ test("doctor names a skill that needs what the sandbox lacks, once", async () =>
   expect((await skillhost(["doctor"], project)).stdout).toMatch(
     /warning +skills +needy needs the variable NEEDY_TOKEN/,
   );
+});
+
+test("a subagent works in `serve`, which runs LangChain without async storage", async () => {
+  const task = call("task", { subagent_type: "general-purpose", description: "Count" });
+  const project = await testProject({ script: [task, run("echo 42"), say("It is 42."), say("Done.")] });
+  expect(await (await spawnServer(project)).chat("Go")).toMatchObject({ status: "completed", text: "Done." });
+  expect(toolResults(project.model)).toEqual(["It is 42."]);
 });

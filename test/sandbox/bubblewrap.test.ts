@@ -1,6 +1,8 @@
 import { execFileSync, spawn } from "node:child_process";
-import { lookup } from "node:dns/promises";
+import dns from "node:dns/promises";
 import { existsSync, readdirSync, readFileSync, utimesSync } from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
+import { getPriority } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import fc from "fast-check";
@@ -8,8 +10,6 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { machineEnv, mainFile } from "../support/cli.ts";
 import { skillMd, tempFolder } from "../support/folders.ts";
 import { hasBubblewrap, listen, skill, sleepers, startSandboxes, uniqueSeconds } from "./harness.ts";
-
-vi.mock("node:dns/promises", { spy: true });
 
 const patiently = { timeout: 30_000 };
 
@@ -25,6 +25,11 @@ describe.skipIf(!hasBubblewrap)("bubblewrap", () => {
     const { run } = await startSandboxes("bubblewrap");
     const result = await run("echo 1 >&2; cat /dev/stdin > /dev/stderr; whoami > /dev/stdout", [], { stdin: "2\n" });
     expect(result).toMatchObject({ stdout: "user\n", stderr: "1\n2\n" });
+  });
+
+  test("a command has a lower priority than the server", async () => {
+    const { run } = await startSandboxes("bubblewrap");
+    expect(Number((await run("nice")).stdout)).toBe(Math.min(19, getPriority() + 10));
   });
 
   test("a command is never the machine's root, and can write only in its own folders", async () => {
@@ -227,8 +232,14 @@ describe.skipIf(!hasBubblewrap)("bubblewrap", () => {
       site.server.emit("connection", client);
     });
     // No name is looked up for real: one does not resolve on the server, and the other is private.
-    vi.mocked(lookup).mockRejectedValueOnce(new Error("ENOTFOUND"));
-    vi.mocked(lookup).mockResolvedValueOnce([{ address: "127.0.0.1", family: 4 }] as never);
+    const lookup = vi.spyOn(dns, "lookup");
+    syncBuiltinESMExports();
+    onTestFinished(() => {
+      lookup.mockRestore();
+      syncBuiltinESMExports();
+    });
+    lookup.mockRejectedValueOnce(new Error("ENOTFOUND"));
+    lookup.mockResolvedValueOnce([{ address: "127.0.0.1", family: 4 }] as never);
     const config = (source: string) => ({ grants: [{ skill: "web", source, hosts: ["a.test", "b.test"] }] });
     const env = { HTTPS_PROXY: `http://me:p%40ss@${proxy.host}` };
     const { run } = await startSandboxes("bubblewrap", skill("web"), { config, env });

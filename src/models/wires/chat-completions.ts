@@ -4,7 +4,7 @@ import { APIError, type OpenAI } from "openai";
 import { openaiClient } from "../openai-client.ts";
 import type { Endpoint } from "../providers.ts";
 import type { Finish, PendingCall, Reply } from "../reply.ts";
-import { streamFetch } from "../stream-fetch.ts";
+import { readBody, streamFetch } from "../stream-fetch.ts";
 import { dataUrl, type Part, textOf, type Turn } from "../prompt.ts";
 import type { Wire, WireRequest } from "../wire.ts";
 
@@ -45,25 +45,22 @@ export async function chatCompletionsWire(endpoint: Endpoint): Promise<Wire> {
 }
 
 /** The SDK's own reader takes several promises for each token, which is a tenth of a turn's cost. */
-async function readChunks(
-  { body, headers }: Response,
-  read: (chunk: OpenAI.ChatCompletionChunk) => void,
-): Promise<void> {
+async function readChunks(response: Response, read: (chunk: OpenAI.ChatCompletionChunk) => void): Promise<void> {
   let done = false;
-  const decoder = new TextDecoder();
   const parser = createParser({
     onEvent({ event, data }) {
       done ||= data.startsWith("[DONE]");
       if (done) return;
       const chunk = JSON.parse(data);
-      if (event === "error" || chunk.error) throw new APIError(undefined, chunk.error ?? chunk, undefined, headers);
+      if (event === "error" || chunk.error)
+        throw new APIError(undefined, chunk.error ?? chunk, undefined, response.headers);
       read(chunk);
     },
   });
-  for await (const bytes of body ?? []) {
-    parser.feed(decoder.decode(bytes, { stream: true }));
-    if (done) return;
-  }
+  await readBody(response, (text) => {
+    parser.feed(text);
+    return done;
+  });
   // Some servers leave out the blank line after their last event.
   parser.feed("\n\n");
 }

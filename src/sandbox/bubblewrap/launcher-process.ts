@@ -1,8 +1,8 @@
 // A small process that starts every command, since forking the large server costs several times as much.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { closeSync } from "node:fs";
-import { constants } from "node:os";
+import { closeSync, writeFileSync } from "node:fs";
+import { constants, getPriority, setPriority } from "node:os";
 import type { Readable } from "node:stream";
 import type { Outcome } from "../provider.ts";
 import type { Launch, Reply, Request } from "./launcher.ts";
@@ -10,11 +10,23 @@ import { inputFile, pipeSupply } from "./standard-streams.ts";
 import { limitPassed } from "./usage.ts";
 
 const WATCH_MS = 100;
+/** Commands inherit it, so that busy ones do not hold back the server's streams. */
+const NICENESS = Math.min(19, getPriority() + 10);
 
 type Stop = (why: NonNullable<Outcome["stopped"]>) => void;
 
 const running = new Map<number, Stop>();
 const takePipe = pipeSupply();
+setPriority(NICENESS);
+
+/** Outside a CPU cgroup, Linux shares time among sessions first, and each has a niceness of its own. */
+function lowerSession(pid: number | undefined): void {
+  try {
+    writeFileSync(`/proc/${pid}/autogroup`, String(NICENESS));
+  } catch {
+    // The kernel may lack it, and lets other users than root do this only ten times a second.
+  }
+}
 
 async function run(id: number, launch: Launch): Promise<Outcome> {
   const [out, err] = [takePipe(), takePipe()];
@@ -22,6 +34,7 @@ async function run(id: number, launch: Launch): Promise<Outcome> {
   // A session of its own: no terminal to type into, and a group to end even while bwrap is still setting up.
   const child = spawn(launch.program, launch.args, { env: launch.env, stdio, detached: true });
   stdio.forEach((fd) => closeSync(fd));
+  lowerSession(child.pid);
 
   let stopped: Outcome["stopped"];
   const stop: Stop = (why) => {
