@@ -4,7 +4,8 @@ const usesDatabase = [
   "test/{access,agent,db,deploy,evals,http,registry,runs}/**/*.test.ts",
   "test/sandbox/daytona-{files,lifecycle}.test.ts",
 ];
-const shared = { testTimeout: 60_000, hookTimeout: 60_000 };
+// Files share a worker's modules, since importing LangChain and compiling it anew is most of a short file's time.
+const shared = { testTimeout: 60_000, hookTimeout: 60_000, isolate: false };
 const postgres = process.env.TEST_DATABASE_URL;
 
 export default defineConfig({
