@@ -1,7 +1,8 @@
 import { defineConfig } from "vitest/config";
 
 const usesDatabase = [
-  "test/{access,agent,db,deploy,evals,http,registry,runs}/**/*.test.ts",
+  "test/{access,agent,db,deploy,http,registry,runs}/**/*.test.ts",
+  "test/evals/!(eval-command).test.ts",
   "test/sandbox/daytona-{files,lifecycle}.test.ts",
 ];
 // Files share a worker's modules, since importing LangChain and compiling it anew is most of a short file's time.
