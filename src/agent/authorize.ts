@@ -37,7 +37,7 @@ function explainUnknown(scope: Scope, name: string): string {
   if (builtInTools.has(name)) return `${name} cannot be called from here.`;
   const skill = skillThatLists(scope, name);
   if (skill && scope.skillsInUse.loaded.includes(skill)) {
-    return `The tool ${name}, which the skill ${skill} lists, is not available now: nothing provides it, its server is down or closed to this tenant, or its input schema is not valid.`;
+    return `The tool ${name}, which the skill ${skill} lists, is not available now: nothing provides it, its server is down or closed to this tenant or skill, or its input schema is not valid.`;
   }
   if (skill) return `The tool ${name} belongs to the skill ${skill}. Call load_skill with that name first.`;
   if (scope.snapshot.get(name)?.modelInvocable)

@@ -23,7 +23,7 @@ type ThreadEntry = { subagent?: Subagent } & (
   /** Said to the model by the runtime, such as the findings of a failed check. */
   | { type: "thread.note"; text: string }
   /** The final answer stands, though it fails these checks. */
-  | { type: "thread.reviewed"; findings: Finding[] }
+  | { type: "thread.findings"; findings: Finding[] }
   /** Images and documents in the result that follows. */
   | { type: "thread.media"; call_id: string; blocks: ContentBlock[] }
   /** The user started this skill with `/name args`. */
@@ -46,6 +46,12 @@ type ThreadEntry = { subagent?: Subagent } & (
 
 /** One line of a run's log. */
 export type Entry = RunEvent | ThreadEntry;
+
+/** Whether it can be stored with the run's next write. A crash loses no more with it than a crash just before it. */
+export function canWait(entry: Entry): boolean {
+  if (entry.type === "thread.context") return entry.text === undefined && entry.files.length === 0;
+  return entry.type === "thread.assistant" || entry.type === "thread.usage";
+}
 
 export function isEvent(entry: Entry): entry is RunEvent {
   return !entry.type.startsWith("thread.");

@@ -64,7 +64,7 @@ export async function buildGraph(definition: Definition, parts: GraphParts): Pro
   if (task) task.description = describeTask(definition);
   return (scope, signal) => {
     const context: { scope?: Scope } = { scope };
-    // LangChain keeps the context in async storage, where each idle socket that the run used would hold its history.
+    // Where LangChain keeps the context in async storage, each idle socket that the run used would hold its history.
     return agent.invoke({ messages: [] }, { context, signal }).finally(() => delete context.scope);
   };
 }

@@ -54,7 +54,7 @@ export class Progress {
         for (const { skill } of entry.findings) this.faulted.add(skill);
         this.text = "";
         break;
-      case "thread.reviewed":
+      case "thread.findings":
         this.findings = entry.findings;
         for (const { skill } of entry.findings) this.faulted.add(skill);
         break;

@@ -22,7 +22,7 @@ export async function reviewAnswer(scope: Scope, model: ModelRequest["model"]): 
   const mayRetry = progress.replaced.quality < scope.parts.config.turn.check_retries;
   if (failed.length > 0 && mayRetry) return withdraw(scope, failed);
   const findings = [...failed, ...malformed];
-  if (findings.length > 0) await scope.record([{ type: "thread.reviewed", findings }]);
+  if (findings.length > 0) await scope.record([{ type: "thread.findings", findings }]);
   return true;
 }
 

@@ -39,7 +39,7 @@ export interface Turn {
   /** The thread's log since its last compaction, as it was when this stretch began. */
   history: Entry[];
   progress: Progress;
-  /** If they hold an event, it resolves once the entries are stored. Only then do clients hear of them. */
+  /** Resolves once the entries are stored, unless all can wait. Only then do clients hear of them. */
   record(entries: Entry[]): Promise<void>;
   stream: OnDelta;
   /** Tells that the model's history now starts in this run. */

@@ -23,15 +23,15 @@ const MIGRATION_LOCK = 0x736b696c;
 export async function migrate(db: Kysely<unknown>, dialect: "sqlite" | "postgres"): Promise<void> {
   await db.transaction().execute(async (tx) => {
     if (dialect === "postgres") await sql`select pg_advisory_xact_lock(${MIGRATION_LOCK})`.execute(tx);
-    await sql`create table if not exists migrations (version integer primary key)`.execute(tx);
-    const { rows: applied } = await sql`select version from migrations`.execute(tx);
+    await sql`create table if not exists skillhost_migrations (version integer primary key)`.execute(tx);
+    const { rows: applied } = await sql`select version from skillhost_migrations`.execute(tx);
     if (applied.length > migrations.length) {
       const message = `The database has format ${applied.length}, from a newer skillhost; this one reads up to format ${migrations.length}. Upgrade skillhost.`;
       throw new SkillhostError(500, "database_too_new", message);
     }
     for (const [index, migration] of [...migrations.entries()].slice(applied.length)) {
       await migration(tx);
-      await sql`insert into migrations (version) values (${index + 1})`.execute(tx);
+      await sql`insert into skillhost_migrations (version) values (${index + 1})`.execute(tx);
     }
   });
 }

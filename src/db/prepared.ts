@@ -5,7 +5,8 @@ export type Prepared<Values, Row> = (db: Database, values: Values) => Promise<Ro
 
 /**
  * For the queries of every turn, which take Kysely longer to build than the database to run. `build` is called once,
- * with a stand-in for each value, so it may put values in the query but never look at them.
+ * with a stand-in for each value, so it may put values in the query but never look at them. Undefined is sent as null, which
+ * takes no default and equals nothing.
  */
 export function prepared<Values extends object, Row>(
   build: (db: Database, values: Values) => Compilable<Row>,

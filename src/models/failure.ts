@@ -1,4 +1,3 @@
-import { ContextOverflowError } from "@langchain/core/errors";
 import { messageOf, SkillhostError } from "../errors/skillhost-error.ts";
 import type { Endpoint } from "./providers.ts";
 
@@ -43,8 +42,8 @@ export function explain(thrown: unknown, endpoint: Endpoint, started: boolean): 
     (typeof sdk.code === "number" ? sdk.code : (STATUS_BY_NAME[String(sdk.code)] ?? STATUS_BY_NAME[sdk.type ?? ""]));
   const said = detail(thrown, endpoint);
   // The SDK's error is not kept as the cause: it may hold the key, and causes are logged.
-  const failure = (httpStatus: number, code: string, message: string, passing = false, cause?: Error): Failure => ({
-    error: new SkillhostError(httpStatus, code, message, { cause, retryAfterSeconds: retryAfter(sdk) }),
+  const failure = (httpStatus: number, code: string, message: string, passing = false): Failure => ({
+    error: new SkillhostError(httpStatus, code, message, { retryAfterSeconds: retryAfter(sdk) }),
     passing,
     blames: {
       // llama.cpp says so with a 500.
@@ -64,8 +63,7 @@ export function explain(thrown: unknown, endpoint: Endpoint, started: boolean): 
   if (status === 429) return failure(429, "model_rate_limited", `${spec} is over its rate limit: ${said}`, true);
   if (sdk.code === "context_length_exceeded" || OVERFLOW.test(said)) {
     const message = `The conversation does not fit the context of ${spec}. Start a new thread, or give the model's size in models.context_tokens: ${said}`;
-    // deepagents compacts the thread and tries again when it finds this cause.
-    return failure(400, "model_context_overflow", message, false, new ContextOverflowError(said));
+    return failure(400, "model_context_overflow", message);
   }
   if (status === 404) {
     return failure(502, "model_not_found", `${spec} was not found. Check SKILLHOST_MODEL and ${urlVariable}: ${said}`);

@@ -23,7 +23,10 @@ export function readBody({ body }: Response, read: (text: string) => boolean): P
   const { message } = body as unknown as Body;
   return new Promise((resolve, reject) => {
     finished(message, (error) => (error ? reject(error) : resolve()));
-    message.setEncoding("utf8").on("data", function onData(piece: string) {
+    let isFirst = true;
+    message.setEncoding("utf8").on("data", function onData(given: string) {
+      const piece = isFirst ? given.replace(/^\uFEFF/, "") : given;
+      isFirst = false;
       try {
         if (!read(piece)) return;
         resolve();

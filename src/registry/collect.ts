@@ -5,21 +5,16 @@ import type { SkillFile } from "../skills/skill.ts";
 
 /** Longer than a seed takes between storing and committing. */
 const GRACE_MS = 24 * 60 * 60 * 1000;
-/** A run takes its snapshot a little before it is stored. */
-const ADMISSION_MS = 60_000;
+/** A run takes its snapshot a little before it is stored, and replicas' clocks differ. */
+const SLACK_MS = 60_000;
 const PAGE = 250;
 
 /**
- * Removes the contents and blobs that nothing has used for a day, nor since the start of a run that is still open. It
- * takes no lock, and is safe beside any writer.
+ * Removes the contents and blobs that nothing has used for a day, unless they were there when a run began that is still
+ * open. It takes no lock, and is safe beside any writer.
  */
 export async function collect(db: Database): Promise<{ contents: number; blobs: number }> {
-  const { oldest } = await db
-    .selectFrom("runs")
-    .select((eb) => eb.fn.min<number | null>("created_at").as("oldest"))
-    .where("status", "in", ["running", "waiting"])
-    .executeTakeFirstOrThrow();
-  const cutoff = Math.min(Date.now() - GRACE_MS, (oldest ?? Infinity) - ADMISSION_MS);
+  const cutoff = Date.now() - GRACE_MS;
   const { numDeletedRows } = await db
     .deleteFrom("skill_contents as c")
     .where("touched_at", "<", cutoff)
@@ -27,6 +22,19 @@ export async function collect(db: Database): Promise<{ contents: number; blobs: 
       eb.not(eb.exists(eb.selectFrom("skill_versions").select("content").whereRef("content", "=", "c.id"))),
     )
     .where((eb) => eb.not(eb.exists(eb.selectFrom("skill_offers").select("content").whereRef("content", "=", "c.id"))))
+    .where((eb) =>
+      eb.not(
+        eb.exists(
+          eb
+            .selectFrom("runs")
+            .select("runs.id")
+            .where("status", "in", ["running", "waiting"])
+            .where((run) =>
+              run.between("runs.created_at", run("c.created_at", "-", SLACK_MS), run("c.touched_at", "+", SLACK_MS)),
+            ),
+        ),
+      ),
+    )
     .executeTakeFirst();
 
   const old = await db.selectFrom("skill_blobs").select("digest").where("touched_at", "<", cutoff).execute();

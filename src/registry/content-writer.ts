@@ -26,7 +26,7 @@ interface ContentWriter {
  */
 export function createContentWriter(db: Database): ContentWriter {
   const blobs = new Map<string, Buffer>();
-  const contents = new Map<string, Omit<ContentRow, "touched_at">>();
+  const contents = new Map<string, Omit<ContentRow, "created_at" | "touched_at">>();
   let size = 0;
 
   async function flush(): Promise<void> {
@@ -41,7 +41,11 @@ export function createContentWriter(db: Database): ContentWriter {
     if (contents.size > 0) {
       await db
         .insertInto("skill_contents")
-        .values([...contents.keys()].sort().map((id) => ({ ...contents.get(id)!, ...touched })))
+        .values(
+          [...contents.keys()]
+            .sort()
+            .map((id) => ({ ...contents.get(id)!, ...touched, created_at: touched.touched_at })),
+        )
         .onConflict((conflict) => conflict.column("id").doUpdateSet(touched))
         .execute();
     }

@@ -17,9 +17,12 @@ export interface CatalogEntry {
   toolNames: string[];
   /** Both parts are "" for a shared skill, and `user` is "" for a tenant's. */
   owner: Owner;
-  /** The identity of the source that this version came from; "upload", "draft" or "inline" when it had none. */
+  /** The identity of the source that this version came from, or one of NO_SOURCE. */
   source: string;
 }
+
+/** What stands for the source of a version that came from none. */
+export const NO_SOURCE = ["upload", "draft", "inline"];
 
 /** One immutable version as an agent sees it: evals/ is absent from `files` and `read`. */
 export type SkillVersion = CatalogEntry & Skill;

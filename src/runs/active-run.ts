@@ -86,13 +86,11 @@ export async function activate(parts: RunParts, stretch: Stretch, giveWay: () =>
       progress,
       record,
       async compacted() {
-        await log.flush();
         await db.updateTable("threads").set({ history_from: run.position }).where("id", "=", run.thread_id).execute();
       },
     });
     if (stretch.branch) await copyFiles(parts, stretch.branch, run, sandbox);
     if (opening) await turn.open(opening);
-    if (opening?.attachments.length) await log.flush();
     markOpened();
     await turn.run();
   }

@@ -1,3 +1,4 @@
+import { sql } from "kysely";
 import { recordUsage } from "../access/usage.ts";
 import { Progress } from "../agent/progress.ts";
 import type { Database } from "../db/database.ts";
@@ -30,12 +31,13 @@ async function storedResult(db: Database, { id, status, result_seq }: Run): Prom
 
 type Stop = Pick<Run, "status" | "result_seq" | "input_tokens" | "output_tokens" | "cached_tokens" | "finished_at">;
 
-const stopRun = prepared((db, values: Stop & Pick<Run, "id" | "worker_id"> & { was: RunStatus }) => {
-  const { id, worker_id, was, ...stop } = values;
+const stopRun = prepared((db, values: Stop & Pick<Run, "id" | "worker_id"> & { was: RunStatus; wasAt: number }) => {
+  const { id, worker_id, was, wasAt, ...stop } = values;
   return db
     .updateTable("runs")
     .set(stop)
     .where((eb) => eb.and({ id, worker_id, status: was }))
+    .where(sql<number>`coalesce(result_seq, 0)`, "=", wasAt)
     .returning("id");
 });
 
@@ -49,7 +51,13 @@ export async function storeResult(
   const finishedAt = Date.now();
   const { input_tokens, output_tokens, cached_tokens } = usage;
   const stop = { status, result_seq: seq, input_tokens, output_tokens, cached_tokens, finished_at: finishedAt };
-  const [stopped] = await stopRun(tx, { ...stop, id: run.id, worker_id: run.worker_id, was: run.status });
+  const [stopped] = await stopRun(tx, {
+    ...stop,
+    id: run.id,
+    worker_id: run.worker_id,
+    was: run.status,
+    wasAt: run.result_seq ?? 0,
+  });
   if (!stopped) throw new Error("The run was ended elsewhere.");
   await recordUsage(
     tx,

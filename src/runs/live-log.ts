@@ -1,10 +1,10 @@
-import { type Entry, isEvent } from "../agent/entry.ts";
+import { canWait, type Entry, isEvent } from "../agent/entry.ts";
 import type { Database } from "../db/database.ts";
 import type { NumberedEvent, RunEvent } from "../events/run-event.ts";
 import type { OnDelta } from "../models/call-options.ts";
 import { type Delta, deltaEvent, type Tail, writeRow } from "./stored-log.ts";
 
-/** Streamed text, and entries that no client hears of, are stored with the next write or else this much later. */
+/** Streamed text, and entries that can wait, are stored with the next write or else this much later. */
 const FLUSH_MS = 500;
 
 /** The log of a run that this process is running: its only writer, and the source for followers here. */
@@ -47,11 +47,7 @@ export class LiveLog {
   /** Followers hear the events once they are stored. After one write has failed, every later one does. */
   async append(entries: Entry[]): Promise<void> {
     this.add(entries);
-    return entries.some(isEvent) ? this.flush() : this.flushSoon();
-  }
-
-  flush(): Promise<void> {
-    return this.write((insert) => insert(this.db));
+    return entries.every(canWait) ? this.flushSoon() : this.flush();
   }
 
   /** For the first row, which was stored along with the run. */
@@ -104,13 +100,16 @@ export class LiveLog {
     this.unstored = this.unstored.concat(entries);
   }
 
+  private flush(): Promise<void> {
+    return this.write((insert) => insert(this.db));
+  }
+
   private flushSoon(): void {
     this.timer ??= setTimeout(() => void this.flush().catch(() => {}), FLUSH_MS);
   }
 
   private write(perform: (insert: (db: Database) => Promise<void>) => Promise<void>): Promise<void> {
     const { deltas, unstored: entries } = this;
-    if (deltas.length + entries.length === 0) return this.writes;
     clearTimeout(this.timer);
     this.timer = undefined;
     this.deltas = [];

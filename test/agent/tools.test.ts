@@ -194,28 +194,25 @@ test("passages of attached documents arrive with the skill's body", async () => 
 });
 
 test.each([
-  [undefined, "acme", "seeded", true],
-  [undefined, "acme", "inline", false],
-  [undefined, "default", "inline", true],
-  [["acme"], "acme", "inline", true],
-  [["acme"], "other", "seeded", false],
-])(
-  "with tenants %j, whether %s gets an MCP tool through a skill that is %s is %s",
-  async (tenants, tenant, name, gets) => {
-    const calc = { command: process.execPath, args: [resolve("test/toolbox/mcp-fixture.mjs"), "stdio"], tenants };
-    const more = "allowed-tools: mcp__calc__add";
-    const host = await startHost({
-      skills: { "seeded/SKILL.md": skillMd("seeded", { more }) },
-      config: { tools: { mcp: { calc } } },
-      script: [call("mcp__calc__add", { a: 1, b: 2 }), say("Done.")],
-    });
-    const { key } = await host.service.access.keys.create(operator, { tenant, role: "chat" });
-    const inline_skills = name === "inline" ? [{ files: { "SKILL.md": skillMd("inline", { more }) } }] : [];
-    await host.withKey(key).chat("Add", { inline_skills, skills: [name] });
-    expect(toolNames(host.model.requests[0]).includes("mcp__calc__add")).toBe(gets);
-    expect(toolResults(host.model)).toEqual([gets ? "3" : expect.stringContaining("closed to this tenant")]);
-  },
-);
+  [{}, "acme", "seeded", true],
+  [{}, "default", "inline", false],
+  [{ tenants: ["acme"] }, "acme", "inline", false],
+  [{ tenants: ["acme"], any_skill: true }, "acme", "inline", true],
+  [{ tenants: ["acme"], any_skill: true }, "other", "seeded", false],
+])("with %j, whether %s gets an MCP tool through a skill that is %s is %s", async (settings, tenant, name, gets) => {
+  const calc = { command: process.execPath, args: [resolve("test/toolbox/mcp-fixture.mjs"), "stdio"], ...settings };
+  const more = "allowed-tools: mcp__calc__add";
+  const host = await startHost({
+    skills: { "seeded/SKILL.md": skillMd("seeded", { more }) },
+    config: { tools: { mcp: { calc } } },
+    script: [call("mcp__calc__add", { a: 1, b: 2 }), say("Done.")],
+  });
+  const { key } = await host.service.access.keys.create(operator, { tenant, role: "chat" });
+  const inline_skills = name === "inline" ? [{ files: { "SKILL.md": skillMd("inline", { more }) } }] : [];
+  await host.withKey(key).chat("Add", { inline_skills, skills: [name] });
+  expect(toolNames(host.model.requests[0]).includes("mcp__calc__add")).toBe(gets);
+  expect(toolResults(host.model)).toEqual([gets ? "3" : expect.stringContaining("closed to this tenant")]);
+});
 
 test("a tool whose name starts with extract- is called like any other", async () => {
   const skills = {

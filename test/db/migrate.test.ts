@@ -11,6 +11,6 @@ test("processes that start together on an empty database all succeed", async () 
 
 test("a database from a newer release is refused, and left as it is", async () => {
   const env = await storeEnv();
-  await sql`insert into migrations (version) values (1000)`.execute(await testDatabase(env));
+  await sql`insert into skillhost_migrations (version) values (1000)`.execute(await testDatabase(env));
   await expect(testDatabase(env)).rejects.toThrow(/newer skillhost/);
 });

@@ -7,7 +7,7 @@ import { call, say, toolResults } from "../support/script.ts";
 
 const skills = skillFiles({ other: "" });
 
-test("a run that waits for days keeps the skills that were deleted meanwhile, the pinned one too", async () => {
+test("a run that waits for days keeps the skills that were deleted meanwhile, the pinned one too, and no later one", async () => {
   const read = (name: string) => ({ name: "read_file", args: { file_path: `/skills/${name}/notes.md` } });
   const host = await startHost({
     skills,
@@ -27,7 +27,10 @@ test("a run that waits for days keeps the skills that were deleted meanwhile, th
   for (const name of ["plain", "pinned"]) await registry.skills.delete(operator, name);
   vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + 72 * 3_600_000 });
   onTestFinished(() => void vi.useRealTimers());
-  expect(await registry.collect()).toEqual({ contents: 0, blobs: 0 });
+  await registry.skills.create(operator, uploadOf("later", "", { "notes.md": "later notes" }));
+  await registry.skills.delete(operator, "later");
+  vi.setSystemTime(Date.now() + 48 * 3_600_000);
+  expect(await registry.collect()).toEqual({ contents: 1, blobs: 2 });
 
   await host.post(`/v1/runs/${run_id}/decisions`, { decisions: [{ type: "approve" }] });
   expect(toolResults(host.model).slice(-2).join()).toMatch(/plain notes[^]*first notes/);

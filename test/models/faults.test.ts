@@ -170,6 +170,12 @@ test("any text and arguments come through unchanged", async () => {
   await fc.assert(property, { seed: 1, numRuns: 50 });
 });
 
+test("a stream that starts with a byte order mark loses no event", async () => {
+  const stream = providers.openai.frame(providers.openai.done);
+  const { ask } = await connect("openai", [{ ...stream, body: `\uFEFF${stream.body}` }], { retries: 0 });
+  expect((await ask()).content).toBe("Done.");
+});
+
 test("a kept connection that the server has closed costs no retry", async () => {
   const { done } = providers.openai;
   const { ask } = await connect("openai", [done, { body: "", reset: true }, done], { retries: 0 });

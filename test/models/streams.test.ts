@@ -1,4 +1,3 @@
-import { ContextOverflowError } from "@langchain/core/errors";
 import { createDeepAgent } from "deepagents";
 import { createMiddleware } from "langchain";
 import { inspect } from "node:util";
@@ -64,10 +63,9 @@ describe.each(providerNames)("%s", (name) => {
     expect(requests).toHaveLength(1);
   });
 
-  test("a conversation that is too long is an overflow that deepagents recognises", async () => {
+  test("a conversation that is too long is an overflow", async () => {
     const error = await (await connect(name, [overflow])).ask().catch((thrown) => thrown);
     expect(error.code).toBe("model_context_overflow");
-    expect(ContextOverflowError.isInstance(error.cause)).toBe(true);
   });
 
   test.each([

@@ -19,12 +19,11 @@ const mcpServer = z
       .record(z.string(), variable)
       .default({})
       .describe("Header names, each with the variable that holds its value."),
-    tenants: z
-      .array(z.string())
-      .optional()
-      .describe(
-        "The only tenants that may call its tools, through any skill. Default: all, but not through a skill that another tenant than `default` wrote.",
-      ),
+    tenants: z.array(z.string()).optional().describe("The tenants that may call its tools. Default: all."),
+    any_skill: z
+      .boolean()
+      .default(false)
+      .describe("Skills that tenants and users write unlock its tools too, inline ones included."),
     timeout_seconds: seconds.default(120).describe("The time for one call."),
   })
   .refine(({ command, url }) => !command !== !url, "Give either command or url");

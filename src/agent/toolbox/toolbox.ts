@@ -2,7 +2,7 @@ import type { Logger } from "pino";
 import { operator, type Owner } from "../../access/caller.ts";
 import { SkillhostError } from "../../errors/skillhost-error.ts";
 import type { Knowledge } from "../../registry/knowledge/knowledge.ts";
-import type { CatalogEntry } from "../../registry/snapshot.ts";
+import { type CatalogEntry, NO_SOURCE } from "../../registry/snapshot.ts";
 import { namesTool, type Rule } from "../policy/rule.ts";
 import { checkingInput } from "./check-input.ts";
 import { openMcpServer } from "./mcp-server.ts";
@@ -43,8 +43,11 @@ export function createToolbox({ config, env, log, registry: { knowledge }, extra
   checkNames(local.map(({ name }) => name));
   const servers = Object.entries(config.mcp).map(([name, settings]) => openMcpServer({ name, settings, env, log }));
 
-  const openTo = (tenant: string, unlisted: boolean): typeof servers =>
-    servers.filter(({ name }) => config.mcp[name]?.tenants?.includes(tenant) ?? unlisted);
+  const openTo = (tenant: string, isTrusted: boolean): typeof servers =>
+    servers.filter(({ name }) => {
+      const { tenants = [tenant], any_skill } = config.mcp[name]!;
+      return tenants.includes(tenant) && (isTrusted || any_skill);
+    });
 
   /** Asks only the servers that may have what is wanted, so that one that hangs delays no other's skills. */
   async function offer(rules: Rule[], open = servers): Promise<{ tools: Tool[]; down: string[] }> {
@@ -87,9 +90,10 @@ export function createToolbox({ config, env, log, registry: { knowledge }, extra
   };
 }
 
-/** An MCP call carries the operator's credentials, so another tenant cannot gain one by writing a skill that names it. */
+/** An MCP call carries the operator's credentials, so nobody else can gain one by writing a skill that names it. */
 function isOperators({ owner, source }: Origin): boolean {
-  return owner.tenant === "" || owner.tenant === operator.tenant || !["upload", "draft", "inline"].includes(source);
+  const isByAdmin = source !== "inline" && owner.user === "" && ["", operator.tenant].includes(owner.tenant);
+  return isByAdmin || !NO_SOURCE.includes(source);
 }
 
 function checkNames(names: string[]): void {

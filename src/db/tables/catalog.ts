@@ -8,6 +8,7 @@ export interface BlobRow {
 /** A parsed skill. It never changes, and is written before anything points at it. */
 export interface ContentRow {
   id: string;
+  created_at: number;
   touched_at: number;
   digest: string;
   name: string;
@@ -100,8 +101,8 @@ export interface CatalogTables {
 export const catalogTables = [
   `create table skill_blobs (digest text primary key, touched_at bigint not null, bytes bytea not null)`,
   `create table skill_contents (
-    id text primary key, touched_at bigint not null, digest text not null, name text not null,
-    description text not null, model_invocable integer not null, user_invocable integer not null,
+    id text primary key, created_at bigint not null, touched_at bigint not null, digest text not null,
+    name text not null, description text not null, model_invocable integer not null, user_invocable integer not null,
     tool_names text not null, files text not null, info text not null, skill_file text not null)`,
   `create table skills (
     id text primary key, scope text not null, name text not null, status text not null, enabled integer not null,

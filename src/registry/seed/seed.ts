@@ -13,6 +13,7 @@ import { readKnowledge } from "../knowledge/read-knowledge.ts";
 import { storeKnowledge } from "../knowledge/store-knowledge.ts";
 import type { RegistryParts } from "../parts.ts";
 import { everyone, scopeOf } from "../scope.ts";
+import { NO_SOURCE } from "../snapshot.ts";
 import { alreadyHeld, type Gate, type GateParts, runGate } from "./gate.ts";
 import { planSkills, type SkillPlan } from "./plan-skills.ts";
 import { planSources, type ReadSource, type SeedInput, type SourcePlan } from "./plan-sources.ts";
@@ -128,7 +129,7 @@ async function readMemory({ memory }: Manifest): Promise<string> {
 /** Of a source that is given twice, the later place counts. */
 function distinct(specs: SourceSpec[]): SourceSpec[] {
   const ids = specs.map(sourceId);
-  const reserved = ids.find((id) => ["upload", "draft", "inline"].includes(id));
+  const reserved = ids.find((id) => NO_SOURCE.includes(id));
   if (reserved) {
     const message = `A source cannot be named "${reserved}", which stands for skills that have no source. Rename it.`;
     throw new SkillhostError(400, "invalid_source", message);

@@ -17,15 +17,13 @@ type Stop = (why: NonNullable<Outcome["stopped"]>) => void;
 
 const running = new Map<number, Stop>();
 const takePipe = pipeSupply();
-setPriority(NICENESS);
+ifAllowed(() => setPriority(NICENESS));
 
-/** Outside a CPU cgroup, Linux shares time among sessions first, and each has a niceness of its own. */
-function lowerSession(pid: number | undefined): void {
+/** A priority is not worth a failed command. */
+function ifAllowed(lower: () => void): void {
   try {
-    writeFileSync(`/proc/${pid}/autogroup`, String(NICENESS));
-  } catch {
-    // The kernel may lack it, and lets other users than root do this only ten times a second.
-  }
+    lower();
+  } catch {}
 }
 
 async function run(id: number, launch: Launch): Promise<Outcome> {
@@ -34,7 +32,8 @@ async function run(id: number, launch: Launch): Promise<Outcome> {
   // A session of its own: no terminal to type into, and a group to end even while bwrap is still setting up.
   const child = spawn(launch.program, launch.args, { env: launch.env, stdio, detached: true });
   stdio.forEach((fd) => closeSync(fd));
-  lowerSession(child.pid);
+  // Outside a CPU cgroup, Linux shares time among sessions first. Only root may do this over ten times a second.
+  ifAllowed(() => writeFileSync(`/proc/${child.pid}/autogroup`, String(NICENESS)));
 
   let stopped: Outcome["stopped"];
   const stop: Stop = (why) => {
