@@ -223,3 +223,14 @@ test("a tool whose name starts with extract- is called like any other", async ()
   expect(await host.chat("Go")).toMatchObject({ status: "completed", text: "Done." });
   expect(toolResults(host.model).at(-1)).toBe('{"a":1}');
 });
+
+test("code that takes a module's function, a tool or require for a global is told the way", async () => {
+  const codes = ["groupByStatus([])", "fetch_url('x')", "require('fs')", "other"];
+  const script = [load("order-helpers"), ...codes.map((code) => call("eval", { code })), say("Done.")];
+  const host = await startHost({ script });
+  await host.chat("Go");
+  expect(toolResults(host.model).slice(1)).toEqual([
+    ...containing('const { groupByStatus } = await import("@/skills/order-helpers");', "is a tool", "no Node modules"),
+    "ReferenceError: other is not defined",
+  ]);
+});

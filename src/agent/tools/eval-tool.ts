@@ -11,6 +11,7 @@ import { resultEntries, toLangChainCall } from "../messages.ts";
 import { openForModel } from "../open-skill.ts";
 import { stringArgument } from "../policy/rule.ts";
 import { type Scope, scopeOf } from "../scope.ts";
+import { hintAtUndefinedName } from "./undefined-name.ts";
 
 /** `callable` are the built-in tools that code may call, beside those that skills unlock. */
 export function evalTool(callable: StructuredTool[]): StructuredTool {
@@ -57,7 +58,10 @@ export function evalTool(callable: StructuredTool[]): StructuredTool {
   return tool(
     ({ code }, runtime: ToolRuntime): Promise<string> => {
       const scope = scopeOf(runtime);
-      return (scope.session ??= openSession(scope)).eval(code, scope.turn.signal);
+      return (scope.session ??= openSession(scope)).eval(code, scope.turn.signal).catch(async (error: unknown) => {
+        const hint = await hintAtUndefinedName(scope, messageOf(error));
+        throw hint ? new Error(`${messageOf(error)}\n${hint}`) : error;
+      });
     },
     { name: "eval", description: evalDescription, schema: z.object({ code: z.string().describe("JavaScript") }) },
   );
