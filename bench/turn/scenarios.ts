@@ -104,11 +104,11 @@ export const scenarios: Record<string, Scenario> = {
 
   streams: {
     title: "1,000 open streams, each with two chunks a second",
-    async run(arena) {
-      const series = {
-        name: "skillhost",
-        samples: [await openStreams(arena, await arena.start(await arena.skillhost()), 1000)],
-      };
+    async run(arena, { rounds }) {
+      const [series] = await interleave([await arena.skillhost()], Math.ceil(rounds / 2), async (contender) => {
+        const server = await arena.start(contender);
+        return openStreams(arena, server, 1000).finally(() => server.stop());
+      });
       printValue("memory", series, { atMost: 600 });
       printValue("health", series, { atMost: 50 });
     },
