@@ -29,7 +29,6 @@ export async function takeTurn(site: Deployment, ledger: Ledger, thread: string,
         continue;
       }
       if (lastId > 0) ledger.resumed++;
-      let result: Turn["result"] | undefined;
       for await (const event of eventsOf(response)) {
         // The end of a run whose server died takes an id far beyond any that may have been streamed.
         const follows = event.id === lastId + 1 || (event.id > lastId && event.status === "failed");
@@ -37,16 +36,17 @@ export async function takeTurn(site: Deployment, ledger: Ledger, thread: string,
         lastId = event.id;
         if (event.type === "text.delta") heard.text += event.text;
         if (event.type === "tool.result") heard.outputs.push(event.output);
-        if (event.type === "run.finished") result = event;
+        // The server may die between this event and the end of the stream.
+        if (event.type === "run.finished") return { ...heard, result: event };
       }
-      if (result) return { ...heard, result };
       ledger.unexpected.push(`The stream of ticket ${ticket} ended in good order before its run did.`);
     } catch (error) {
       // This is how fetch reports a connection that was refused or broke.
       if (!(error instanceof TypeError)) throw error;
     }
   }
-  throw new Error(`Ticket ${ticket} had no end after ${TURN_MS / 1000} s.`);
+  const seen = `Its last event was ${lastId}. ${ledger.unexpected.at(-1) ?? ""}`;
+  throw new Error(`Ticket ${ticket} had no end after ${TURN_MS / 1000} s. ${seen}`);
 }
 
 /** Gives whether it is known to have been published. */
