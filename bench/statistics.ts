@@ -78,7 +78,10 @@ async function measure(work: () => Promise<unknown>, times = 1): Promise<Record<
 try {
   writeCatalog(join(cwd, "skills"), options.skills);
   await registry.seed({ sources: [join(cwd, "skills")] });
-  const skills = [...(await registry.snapshot({ owner: operator })).entries()];
+  const snapshot = await registry.snapshot({ owner: operator });
+  // The index is built in the background after a seed, and would be timed too.
+  await snapshot.search("wait", 1);
+  const skills = [...snapshot.entries()];
   const rows = await fill(skills.map(({ id }) => id));
   const busiest = skills[0]!;
   const progress = new Progress();
