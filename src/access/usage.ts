@@ -1,3 +1,4 @@
+import { addingCounts } from "../db/adding-counts.ts";
 import type { Database } from "../db/database.ts";
 import { prepared } from "../db/prepared.ts";
 import type { AccessTables } from "../db/tables/access.ts";
@@ -22,11 +23,7 @@ const addUsage = prepared((db, row: AccessTables["daily_usage"]) =>
     .insertInto("daily_usage")
     .values(row)
     .onConflict((conflict) =>
-      conflict
-        .columns(["tenant", "day", "key_id", "user_id"])
-        .doUpdateSet((eb) =>
-          Object.fromEntries(COUNTS.map((name) => [name, eb(`daily_usage.${name}`, "+", eb.ref(`excluded.${name}`))])),
-        ),
+      conflict.columns(["tenant", "day", "key_id", "user_id"]).doUpdateSet(addingCounts("daily_usage", COUNTS)),
     ),
 );
 

@@ -1,6 +1,7 @@
 import { dayOf } from "../../access/period.ts";
 import type { Progress } from "../../agent/progress.ts";
 import type { SkillUse, SkillUses } from "../../agent/skill-uses.ts";
+import { addingCounts } from "../../db/adding-counts.ts";
 import type { Database } from "../../db/database.ts";
 import { prepared } from "../../db/prepared.ts";
 import type { StatisticsTables } from "../../db/tables/statistics.ts";
@@ -38,11 +39,7 @@ const addToDay = prepared((db, row: StatisticsTables["skill_days"]) =>
     .insertInto("skill_days")
     .values(row)
     .onConflict((conflict) =>
-      conflict
-        .columns(["skill_id", "day", "tenant", "version"])
-        .doUpdateSet((eb) =>
-          Object.fromEntries(COUNTS.map((name) => [name, eb(`skill_days.${name}`, "+", eb.ref(`excluded.${name}`))])),
-        ),
+      conflict.columns(["skill_id", "day", "tenant", "version"]).doUpdateSet(addingCounts("skill_days", COUNTS)),
     ),
 );
 
