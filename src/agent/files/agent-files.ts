@@ -34,13 +34,16 @@ const selectFile = prepared((db, key: Key & { path: string }) =>
     .where((eb) => eb.and(key)),
 );
 
-const selectFolder = prepared((db, { folder, ...key }: Key & { folder: string }) =>
+type Folder = Key & { folder: string };
+
+const pathsIn = (db: Database, { folder, ...key }: Folder) =>
   db
     .selectFrom("agent_files")
-    .select(["path", "content"])
+    .select("path")
     .where((eb) => eb.and(key))
-    .where(sql<string>`substr(path, 1, length(${folder}))`, "=", folder),
-);
+    .where(sql<string>`substr(path, 1, length(${folder}))`, "=", folder);
+
+const selectFolder = prepared((db, place: Folder) => pathsIn(db, place).select("content"));
 
 /** A request that names no user has memory only within its thread. */
 export function memoryFiles(db: Database, owner: Owner, threadId: string, limits: MemorySettings): AgentFiles {
@@ -52,11 +55,6 @@ export function agentFiles(db: Database, { owner, threadId, folder, limits }: Pl
 
   async function get(path: string): Promise<Buffer | undefined> {
     return (await selectFile(db, { ...key, path: folder + path }))[0]?.content;
-  }
-
-  async function files(): Promise<Map<string, Buffer>> {
-    const found = await selectFolder(db, { ...key, folder });
-    return new Map(found.map(({ path, content }) => [path.slice(folder.length), content]));
   }
 
   async function create(path: string, content: Buffer): Promise<boolean> {
@@ -98,7 +96,7 @@ export function agentFiles(db: Database, { owner, threadId, folder, limits }: Pl
       throw new SkillhostError(413, "memory_too_large", message);
     }
     const added = changes.reduce((sum, { before, after }) => sum + (before ? 0 : 1) - (after ? 0 : 1), 0);
-    if (added > 0 && (await files()).size + added > max_files) {
+    if (added > 0 && (await pathsIn(db, { ...key, folder }).execute()).length + added > max_files) {
       const message = `${folder} would pass memory.max_files (${max_files}), so nothing was saved. Merge or delete some.`;
       throw new SkillhostError(413, "memory_too_large", message);
     }
@@ -107,7 +105,10 @@ export function agentFiles(db: Database, { owner, threadId, folder, limits }: Pl
   return {
     folder,
     get,
-    files,
+    async files() {
+      const found = await selectFolder(db, { ...key, folder });
+      return new Map(found.map(({ path, content }) => [path.slice(folder.length), content]));
+    },
     async save(changes) {
       if (limits) await checkLimits(changes, limits);
       for (const change of changes) await saveOne(change);
