@@ -23,12 +23,10 @@ export function readBody({ body }: Response, read: (text: string) => boolean): P
   const { message } = body as unknown as Body;
   return new Promise((resolve, reject) => {
     finished(message, (error) => (error ? reject(error) : resolve()));
-    let isFirst = true;
-    message.setEncoding("utf8").on("data", function onData(given: string) {
-      const piece = isFirst ? given.replace(/^\uFEFF/, "") : given;
-      isFirst = false;
+    const decoder = new TextDecoder();
+    message.on("data", function onData(bytes: Buffer) {
       try {
-        if (!read(piece)) return;
+        if (!read(decoder.decode(bytes, { stream: true }))) return;
         resolve();
       } catch (error) {
         reject(error);
