@@ -15,9 +15,7 @@ export function define(command: Command): void {
   addCatalogOptions(command)
     .argument("<query...>", "a request, some words or a skill's name")
     .option("--limit <count>", "the most skills to show", wholeNumber(1_000_000), 10)
-
     .option("--agent <name>", "search what this agent may use")
-
     .action(async (words: string[], options: Options) => {
       const { limit, agent, json } = options;
       const owner = callerOf(options);
