@@ -4,12 +4,14 @@ import { type Caller, requireAdmin } from "./caller.ts";
 import { createKeys, type Keys } from "./keys.ts";
 import { createRequestLimit } from "./limits.ts";
 import { type Period, periodOf } from "./period.ts";
+import { type OnRevoked, watchRevocations } from "./revocations.ts";
 import type { AccessSettings } from "./settings.ts";
 import { createSigner, type Signer } from "./signer.ts";
 import { readUsage, type UsageRow } from "./usage.ts";
 
 export interface Access extends Signer {
   keys: Keys;
+  onRevoked: OnRevoked;
   admitRequest(caller: Caller): Promise<void>;
   /** An admin sees its tenant, and a chat key itself; a caller with a user, only that user. By default the last 30 days. */
   usage(caller: Caller, days: Partial<Period>): Promise<Period & { data: UsageRow[] }>;
@@ -23,6 +25,7 @@ export function createAccess({ db, config }: { db: Database; config: AccessSetti
   return {
     ...createSigner(db),
     keys: createKeys(db, config.limits),
+    onRevoked: watchRevocations(db),
     admitRequest: createRequestLimit(db),
 
     async usage(caller, days) {

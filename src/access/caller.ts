@@ -7,9 +7,13 @@ export interface Owner {
   user: string;
 }
 
+/** What a key may do. One with the role `metrics` gets past the guard to /metrics alone. */
+export const keyRoles = ["chat", "admin", "metrics"] as const;
+export type KeyRole = (typeof keyRoles)[number];
+
 /** Who is asking. The operator is the command line, or anyone on loopback while no key exists. */
 export interface Caller extends Owner {
-  role: "chat" | "admin" | "operator";
+  role: KeyRole | "operator";
   /** The API key's id; "" for the operator. */
   keyId: string;
   /** Those of the API key; the operator has none. */
@@ -29,7 +33,8 @@ export function actingAs(caller: Caller, user?: string | null): Caller {
 }
 
 export function requireAdmin(caller: Caller): void {
-  if (caller.role === "chat") throw new SkillhostError(403, "admin_required", "This needs a key with the role admin.");
+  if (caller.role === "admin" || caller.role === "operator") return;
+  throw new SkillhostError(403, "admin_required", "This needs a key with the role admin.");
 }
 
 /** Half a surrogate pair is refused because the databases would store it as U+FFFD, making two names one. */

@@ -5,14 +5,14 @@ import type { Database } from "../db/database.ts";
 import type { AccessTables } from "../db/tables/access.ts";
 import { notFound } from "../errors/skillhost-error.ts";
 import { writeAudit } from "./audit.ts";
-import { type Caller, checkedName } from "./caller.ts";
+import { type Caller, checkedName, type KeyRole } from "./caller.ts";
 import type { KeyLimits } from "./settings.ts";
 
 export interface ApiKey {
   id: string;
   name: string;
   tenant: string;
-  role: "chat" | "admin";
+  role: KeyRole;
   /** "" when the key is bound to no user. */
   user: string;
   /** Where it differs from the configuration. */

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { readAudit } from "../access/audit.ts";
-import { operator } from "../access/caller.ts";
+import { keyRoles, operator } from "../access/caller.ts";
 import { type ApiKey, createKeys, type Keys } from "../access/keys.ts";
 import { keyLimits, type KeyLimits } from "../access/settings.ts";
 import { withStore } from "../service/store.ts";
@@ -12,7 +12,11 @@ export function define(command: Command): void {
     .command("create")
     .description("make a key and print it, this once")
     .option("--tenant <name>", "the tenant that it belongs to", operator.tenant)
-    .addOption(new Option("--role <role>", "admin may also change skills").choices(["chat", "admin"]).default("chat"))
+    .addOption(
+      new Option("--role <role>", "admin may also change skills; metrics may only read /metrics")
+        .choices(keyRoles)
+        .default("chat"),
+    )
     .option("--user <name>", "bind it to one user; an unbound key may name any user")
     .option("--name <text>", "a label for the list")
     .option("--limit <name=number>", `${Object.keys(keyLimits.shape).join(", ")}; may be repeated`, addLimit)
@@ -35,7 +39,7 @@ export function define(command: Command): void {
 
   command
     .command("revoke")
-    .description("end a key, on every server, within a second")
+    .description("end a key with its runs, streams and links, on every server")
     .argument("<id>", "the key's id, or the key itself")
     .option("--json", "print one JSON value")
     .action(async (id: string, { json }: Output) => {

@@ -1,5 +1,6 @@
 import type { FastifyPluginAsyncZod } from "fastify-type-provider-zod";
 import { z } from "zod";
+import { keyRoles } from "../access/caller.ts";
 import { keyLimits } from "../access/settings.ts";
 import { errorResponses } from "./errors.ts";
 import { pageLimit, periodQuery } from "./schemas.ts";
@@ -9,7 +10,7 @@ const tags = ["access"];
 
 const whose = { tenant: z.string(), key_id: z.string().describe('"" for the operator.'), user: z.string() };
 
-const me = z.object({ ...whose, role: z.enum(["chat", "admin", "operator"]), limits: keyLimits });
+const me = z.object({ ...whose, role: z.enum([...keyRoles, "operator"]), limits: keyLimits });
 
 const usageRow = z.object({
   ...whose,

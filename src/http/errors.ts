@@ -1,6 +1,7 @@
 import type { FastifyError, FastifyReply, FastifyRequest } from "fastify";
 import { hasZodFastifySchemaValidationErrors } from "fastify-type-provider-zod";
 import { z } from "zod";
+import { invalidKey } from "../access/revocations.ts";
 import { explainError } from "../db/explain-error.ts";
 import { SkillhostError } from "../errors/skillhost-error.ts";
 
@@ -13,7 +14,7 @@ const CODES: Record<number, string> = { 404: "not_found", 413: "request_too_larg
 
 /** Sets the status and headers for an error, and gives what to say of it. */
 export function answerError(thrown: Error, request: FastifyRequest, reply: FastifyReply): SkillhostError {
-  const error = fromFastify(thrown, request) ?? explainError(thrown);
+  const error = request.revoked?.aborted ? invalidKey() : (fromFastify(thrown, request) ?? explainError(thrown));
   if (error.cause && error.status >= 500) request.log.error({ err: thrown }, "request failed");
   if (error.retryAfterSeconds) reply.header("retry-after", error.retryAfterSeconds);
   reply.code(error.status).type("application/json");

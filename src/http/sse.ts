@@ -13,11 +13,13 @@ declare module "fastify" {
   }
 }
 
-/** Aborted when the client goes away or the server closes. */
+/** Aborted when the client goes away, its key is revoked or the server closes. */
 export function listening(reply: FastifyReply): AbortSignal {
   const stop = new AbortController();
   const abort = (): void => stop.abort("gone");
   const { closing } = reply.server;
+  const { revoked } = reply.request;
+  revoked?.addEventListener("abort", abort);
   // Runs have ended by then, and their last events get a moment to be written.
   const abortSoon = (): void => void setTimeout(abort, 500).unref();
   closing.addEventListener("abort", abortSoon);
@@ -25,7 +27,7 @@ export function listening(reply: FastifyReply): AbortSignal {
     closing.removeEventListener("abort", abortSoon);
     abort();
   });
-  if (reply.raw.destroyed || closing.aborted) abort();
+  if (reply.raw.destroyed || closing.aborted || revoked?.aborted) abort();
   return stop.signal;
 }
 

@@ -33,7 +33,7 @@ export const statusRoutes: FastifyPluginAsyncZod<{ service: Service }> = async (
 
   app.get(
     "/metrics",
-    { config: { gives: "text/plain" }, schema: { tags, summary: "Prometheus metrics" } },
+    { config: { metrics: true, gives: "text/plain" }, schema: { tags, summary: "Prometheus metrics" } },
     async (_request, reply) => reply.type(service.metrics.contentType).send(await service.metrics.text()),
   );
 

@@ -1,5 +1,6 @@
 import type { Caller } from "../access/caller.ts";
 import { admitRun } from "../access/limits.ts";
+import { isRevoked } from "../access/revocations.ts";
 import type { Entry } from "../agent/entry.ts";
 import { SkillhostError } from "../errors/skillhost-error.ts";
 import type { Decision, ToolCall } from "../events/run-result.ts";
@@ -18,7 +19,7 @@ export async function claimWaitingRun(
   worker_id: string,
 ): Promise<Stretch> {
   const { db, registry, agents } = parts;
-  if (run.status !== "waiting") throw notWaiting();
+  if (run.status !== "waiting" || (await isRevoked(db, run.key_id))) throw notWaiting();
   const first = decide((await currentResult(db, run)).approvals ?? [], decisions);
   const agent = await agents.load(agents.find(run.agent));
   const options: StoredOptions = JSON.parse(run.options);

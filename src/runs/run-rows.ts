@@ -2,6 +2,7 @@ import { type Insertable, type Selectable, type SelectQueryBuilder, sql } from "
 import type { Owner } from "../access/caller.ts";
 import type { Database } from "../db/database.ts";
 import { type Prepared, prepared } from "../db/prepared.ts";
+import type { AccessTables } from "../db/tables/access.ts";
 import type { RunTables } from "../db/tables/runs.ts";
 import { notFound, SkillhostError } from "../errors/skillhost-error.ts";
 
@@ -10,7 +11,7 @@ export type Run = Selectable<RunTables["runs"]> & { thread_name: string };
 type NewRun = Omit<Insertable<RunTables["runs"]>, "position" | "status">;
 
 /** Only the server's own upkeep reads runs without an owner. */
-export function allRuns(db: Database): SelectQueryBuilder<RunTables, "runs" | "threads", Run> {
+export function allRuns(db: Database): SelectQueryBuilder<RunTables & AccessTables, "runs" | "threads", Run> {
   return db
     .selectFrom("runs")
     .innerJoin("threads", "threads.id", "runs.thread_id")

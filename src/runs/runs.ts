@@ -28,16 +28,20 @@ export interface RunHandle {
   result(signal?: AbortSignal): Promise<RunResult>;
 }
 
+export type ListedRun = Omit<RunResult, "text" | "files" | "error"> &
+  Partial<Pick<RunResult, "text" | "files">> & {
+    error?: { code: string; message?: string };
+    user: string;
+    created_at: number;
+  };
+
 export interface Runs {
   start(caller: Caller, request: ChatRequest): Promise<RunHandle>;
   decide(caller: Caller, id: string, decisions: Decision[]): Promise<RunHandle>;
   attach(owner: Owner, id: string): Promise<RunHandle>;
   get(owner: Owner, id: string): Promise<RunResult>;
-  /** Newest first. An admin who names no user gets the whole tenant's. */
-  list(
-    caller: Caller,
-    query: { status: RunStatus; limit: number; after?: string },
-  ): Promise<(RunResult & { user: string; created_at: number })[]>;
+  /** Newest first. An admin who names no user gets the whole tenant's, with their content only where it is to be reviewed. */
+  list(caller: Caller, query: { status: RunStatus; limit: number; after?: string }): Promise<ListedRun[]>;
   cancel(owner: Owner, id: string): Promise<RunResult>;
 }
 
@@ -138,7 +142,11 @@ export function createRuns(parts: StartParts & { worker: Worker; settings: RunSe
         .limit(limit)
         .execute();
       return Promise.all(
-        runs.map(async (run) => ({ ...(await currentResult(db, run)), user: run.user_id, created_at: run.created_at })),
+        runs.map(async (run) => {
+          const result = await currentResult(db, run);
+          const isShown = run.user_id === caller.user || status === "waiting" || status === "needs_review";
+          return { ...(isShown ? result : withoutContent(result)), user: run.user_id, created_at: run.created_at };
+        }),
       );
     },
 
@@ -153,4 +161,10 @@ export function createRuns(parts: StartParts & { worker: Worker; settings: RunSe
       return currentResult(db, run);
     },
   };
+}
+
+/** The names of files and an error's message can quote a conversation too. */
+function withoutContent(result: RunResult): Omit<ListedRun, "user" | "created_at"> {
+  const { run_id, thread_id, status, skills, usage, error } = result;
+  return { run_id, thread_id, status, skills, usage, error: error && { code: error.code } };
 }

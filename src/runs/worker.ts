@@ -21,6 +21,7 @@ const UNWRITTEN = {
   code: "database_unavailable",
   message: "The run ended because it could not write to the database.",
 };
+const REVOKED = { code: "key_revoked", message: "The API key that started this run has been revoked." };
 
 /** This process, as one of those that share the database's runs. */
 export interface Worker {
@@ -54,6 +55,7 @@ export async function startWorker(parts: RunParts, settings: RunSettings): Promi
   let steadySince = 0;
   let lastReap = 0;
   let lastFull = 0;
+  let revokedKeys = 0;
 
   async function beat(): Promise<void> {
     const seen_at = Date.now();
@@ -68,13 +70,18 @@ export async function startWorker(parts: RunParts, settings: RunSettings): Promi
     lastBeat = seen_at;
   }
 
-  /** Stops the runs that another server has cancelled or taken, and ends those whose end could not be written. */
+  /**
+   * Stops the runs that another server has cancelled or taken and those of revoked keys, and ends those whose end could
+   * not be written.
+   */
   async function tendOwn(): Promise<void> {
     const own = allRuns(db).where("status", "=", "running").where("worker_id", "=", id);
     const [before, taken] = [new Set(runs.keys()), new Map(claimed)];
-    for (const row of await own.clearSelect().select(["runs.id", "cancel_requested"]).execute()) {
+    const withKeys = own.clearSelect().leftJoin("api_keys", "api_keys.id", "runs.key_id");
+    for (const row of await withKeys.select(["runs.id", "cancel_requested", "revoked_at"]).execute()) {
       taken.delete(row.id);
       if (row.cancel_requested) claimed.get(row.id)?.stop(CANCELLED);
+      if (row.revoked_at !== null) claimed.get(row.id)?.stop(new SkillhostError(401, REVOKED.code, REVOKED.message));
       if (before.has(row.id) || runs.has(row.id)) continue;
       const run = await own.where("runs.id", "=", row.id).executeTakeFirst();
       if (run && !runs.has(row.id)) await closeRun(db, run, { status: "failed", error: UNWRITTEN });
@@ -96,6 +103,21 @@ export async function startWorker(parts: RunParts, settings: RunSettings): Promi
     // Two servers may reap together, and the one that loses has nothing to do.
     for (const run of await orphans.execute())
       await closeRun(db, run, { status: "failed", error: LOST }).catch(() => {});
+  }
+
+  /** Nobody may later approve what a revoked key asked for. The runs are looked at only when a key has been revoked. */
+  async function endWaitingOfRevoked(): Promise<void> {
+    const revoked = db.selectFrom("api_keys").where("revoked_at", "is not", null);
+    const { count } = await revoked.select(({ fn }) => fn.countAll<number>().as("count")).executeTakeFirstOrThrow();
+    if (count === revokedKeys) return;
+    const open = await allRuns(db)
+      .where("status", "in", ["running", "waiting"])
+      .where("key_id", "in", revoked.select("id"))
+      .execute();
+    // A run that is still going may yet come to wait, and another server may end one first, so the next round looks again.
+    if (open.length === 0) revokedKeys = count;
+    for (const run of open.filter(({ status }) => status === "waiting"))
+      await closeRun(db, run, { status: "failed", error: REVOKED }).catch(() => {});
   }
 
   async function repeat(job: () => Promise<void>): Promise<void> {
@@ -135,7 +157,7 @@ export async function startWorker(parts: RunParts, settings: RunSettings): Promi
 
   await beat();
   // Each in a loop of its own, so that one which waits for a lock delays no heartbeat and no cancel.
-  const supervising = Promise.all([beat, tendOwn, reap].map(repeat));
+  const supervising = Promise.all([beat, tendOwn, reap, endWaitingOfRevoked].map(repeat));
 
   return {
     id,

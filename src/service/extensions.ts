@@ -3,14 +3,14 @@ import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import type { AgentMiddleware } from "langchain";
 import { z } from "zod";
-import type { Tool } from "../agent/toolbox/tool.ts";
+import type { LocalTool } from "../agent/toolbox/toolbox.ts";
 import { messageOf, SkillhostError } from "../errors/skillhost-error.ts";
 import type { SourceKinds } from "../skills/sources/open-source.ts";
 import type { Settings } from "./settings.ts";
 
 /** What an extension module exports as its default. */
 export interface Extension {
-  tools?: Tool[];
+  tools?: LocalTool[];
   middleware?: AgentMiddleware[];
   sources?: SourceKinds;
 }
@@ -19,7 +19,15 @@ const callable = z.custom((value) => typeof value === "function", "Expected a fu
 
 const shape = z.strictObject({
   tools: z
-    .array(z.looseObject({ name: z.string(), description: z.string(), input: z.looseObject({}), call: callable }))
+    .array(
+      z.looseObject({
+        name: z.string(),
+        description: z.string(),
+        input: z.looseObject({}),
+        call: callable,
+        tenants: z.array(z.string()).optional(),
+      }),
+    )
     .optional(),
   middleware: z.array(z.looseObject({ name: z.string() })).optional(),
   sources: z.record(z.string(), callable).optional(),

@@ -12,7 +12,6 @@ const OWNED = /^\w+ \/v1\/(threads|runs|skills)\/\{/;
 
 /** These name nothing, or make the caller a thread of its own. They must succeed, and show nothing of anyone else's. */
 const OPEN_TO_ALL = [
-  "GET /metrics",
   "GET /v1/agents",
   "GET /v1/audit",
   "GET /v1/curator",
@@ -132,7 +131,9 @@ const isOwned = (route: string) => OWNED.test(route) && !OPEN_TO_ALL.includes(ro
 
 test("every route is covered by a rule here, and every one but the public ones needs a valid key", async () => {
   const { routes, withKey } = await setUp();
-  expect(routes.filter((route) => !isOwned(route)).sort()).toEqual([...PUBLIC_ROUTES, ...OPEN_TO_ALL].sort());
+  expect(routes.filter((route) => !isOwned(route)).sort()).toEqual(
+    [...PUBLIC_ROUTES, ...OPEN_TO_ALL, "GET /metrics"].sort(),
+  );
   for (const route of [...routes, "GET /docs", "GET /docs/json"]) {
     for (const key of [undefined, "skh_wrong"]) {
       expect.soft((await withKey(key)(route)).status === 401, route).toBe(!PUBLIC_ROUTES.includes(route));
@@ -193,4 +194,15 @@ test("a chat key changes no skill of its tenant, and an admin key no shared one"
   expect(
     (await owner("POST /v1/skills", {}, { query: "scope=shared", body: skillForm("common", "mine") })).status,
   ).toBe(403);
+});
+
+test("/metrics needs a key with the role metrics, and that key can do nothing else", async () => {
+  const { routes, caller, owner } = await setUp();
+  const [scraper, chat] = [await caller("acme", { role: "metrics" }), await caller("default", { role: "chat" })];
+  expect(await scraper("GET /metrics")).toMatchObject({ status: 200, text: expect.stringContaining("skillhost_") });
+  for (const other of [chat, owner]) expect((await other("GET /metrics")).status).toBe(403);
+  for (const route of [...routes, "GET /docs/json"]) {
+    if (route === "GET /metrics" || PUBLIC_ROUTES.includes(route)) continue;
+    expect.soft((await scraper(route)).status, route).toBe(403);
+  }
 });

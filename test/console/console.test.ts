@@ -174,6 +174,19 @@ describe("chat", () => {
     await page.sees("no longer works");
   });
 
+  test("an admin reads a shared skill without its source or diagnostics", async () => {
+    const host = await startHost({ skills: greeter });
+    const { key } = await host.service.access.keys.create(operator, { tenant: "acme", role: "admin" });
+    const page = await open(host.url);
+    await page.getByLabel("API key").fill(key);
+    await page.keyboard.press("Enter");
+    await page.link("Skills").click();
+    await page.link(/^greeter/).click();
+    await page.sees("Run scripts/greet.sh.");
+    expect(await page.getByText(/^statistics/).count()).toBe(1);
+    expect(await page.getByText(/^(Source:|diagnostics)/).count()).toBe(0);
+  });
+
   test("each pasted picture is attached, and pasted text stays text when a picture comes with it", async () => {
     const host = await startHost({ skills: greeter });
     const page = await open(host.url, { permissions: ["clipboard-write"] });

@@ -181,20 +181,39 @@ describe("with keys", () => {
       expect((await chat.call("GET", `/v1/skills/${id}${query}`)).status).toBe(404);
   });
 
-  test("a chat key finds evals/ in no list, file, download or diff", async () => {
+  test("only those who may change a skill find its evals/ in a list, file, download or diff", async () => {
     const { admin, chat, registry } = await tenants();
-    await registry.skills.create(operator, uploadOf("shared", "", { "evals/evals.json": "new answers" }));
-    async function sightings(who: typeof chat) {
+    const evals = (text: string) => ({ "evals/evals.json": text });
+    await registry.skills.create(operator, uploadOf("shared", "", evals("new answers")));
+    for (const text of ["old", "new"])
+      await registry.skills.create({ ...operator, tenant: "acme" }, uploadOf("own", "", evals(text)), "tenant");
+    async function sightings(who: typeof chat, name: string) {
       const seen = [
-        await who.get("/v1/skills/shared/versions/1"),
-        await who.get("/v1/skills/shared/diff?from=1"),
-        (await unzipped(await who.skills.content.retrieve("shared"))).files,
+        await who.get(`/v1/skills/${name}/versions/1`),
+        await who.get(`/v1/skills/${name}/diff?from=1`),
+        (await unzipped(await who.skills.content.retrieve(name))).files,
       ];
-      const file = await who.send("GET", "/v1/skills/shared/files/evals/evals.json");
+      const file = await who.send("GET", `/v1/skills/${name}/files/evals/evals.json`);
       return [...seen.map((each) => JSON.stringify(each).includes("evals")), file.ok];
     }
-    expect(await sightings(chat)).toEqual([false, false, false, false]);
-    expect(await sightings(admin)).toEqual([true, true, true, true]);
+    expect(await sightings(chat, "shared")).toEqual([false, false, false, false]);
+    expect(await sightings(chat, "own")).toEqual([false, false, false, false]);
+    expect(await sightings(admin, "shared")).toEqual([false, false, false, false]);
+    expect(await sightings(admin, "own")).toEqual([true, true, true, true]);
+  });
+
+  test("an admin sees where its tenant's skills come from, and not the shared ones", async () => {
+    const { admin, registry } = await tenants();
+    await admin.skills.create({ files: await form("own") });
+    const { source } = await registry.skills.get(operator, "shared");
+    expect(source).toMatch(/skills$/);
+    for (const path of ["", "/shared", "/shared/versions", "/shared/versions/1", "?status=all&scope=shared"])
+      expect(JSON.stringify(await admin.get(`/v1/skills${path}`)), path).not.toContain(source);
+    expect(await admin.get("/v1/skills/shared/versions/1")).toMatchObject({ origin: null, diagnostics: [] });
+    expect(await admin.get("/v1/skills/own/versions/1")).toMatchObject({
+      source: "upload",
+      origin: { key_id: expect.any(String) },
+    });
   });
 
   test("a draft is listed for its admin alone, who can publish it as a canary and promote it", async () => {

@@ -47,6 +47,7 @@ test("logs, spans and metrics carry ids and outcomes, and no message, file conte
     ],
   });
   const { key, id } = JSON.parse((await skillhost(["keys", "create", "--tenant", "acme", "--json"], project)).stdout);
+  const scraper = (await skillhost(["keys", "create", "--role", "metrics"], project)).stdout.trim();
   const server = await spawnServer(project);
   const app = server.withKey(key);
 
@@ -62,7 +63,7 @@ test("logs, spans and metrics carry ids and outcomes, and no message, file conte
   await app.send("POST", "/v1/chat", Buffer.from(`{"message": ${PRIVATE}`), { "content-type": "application/json" });
   await app.send("GET", `/${PRIVATE}?query=${PRIVATE}`);
   await server.withKey(PRIVATE).send("GET", `/v1/threads/${PRIVATE}`);
-  const metrics = await (await app.send("GET", "/metrics")).text();
+  const metrics = await (await server.withKey(scraper).send("GET", "/metrics")).text();
   server.child.kill("SIGTERM");
   await once(server.child, "close");
 

@@ -31,6 +31,7 @@ const mcpServer = z
 const retrievalTool = z.strictObject({
   collection: z.string().describe("A document folder, by its name in the seed manifest."),
   description: z.string().optional().describe("Tells the model what the documents are about."),
+  tenants: z.array(z.string()).optional().describe("The tenants that may search it. Default: all."),
   limit: z.int().min(1).max(50).default(5).describe("Passages in one answer."),
   skills: z
     .array(z.string())

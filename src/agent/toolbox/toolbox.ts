@@ -13,6 +13,9 @@ import type { Tool } from "./tool.ts";
 
 type Origin = Pick<CatalogEntry, "owner" | "source">;
 
+/** A retrieval or extension tool. Without `tenants`, it is open to all. */
+export type LocalTool = Tool & { tenants?: string[] | undefined };
+
 /** The tools that the operator provides. */
 export interface Toolbox {
   /** Those that the skill's lists name, and that it may unlock for this tenant. */
@@ -32,29 +35,35 @@ interface ToolboxOptions {
   log: Logger;
   registry: { knowledge: Knowledge };
   /** From extensions. */
-  extra?: Tool[];
+  extra?: LocalTool[];
 }
 
 export function createToolbox({ config, env, log, registry: { knowledge }, extra = [] }: ToolboxOptions): Toolbox {
   const local = [
-    ...Object.entries(config.retrieval).map(([name, settings]) => retrievalTool(knowledge, name, settings)),
-    ...extra.map(checkingInput),
+    ...Object.entries(config.retrieval).map(([name, settings]) => ({
+      tool: retrievalTool(knowledge, name, settings),
+      tenants: settings.tenants,
+    })),
+    ...extra.map((tool) => ({ tool: checkingInput(tool), tenants: tool.tenants })),
   ];
-  checkNames(local.map(({ name }) => name));
+  checkNames(local.map(({ tool }) => tool.name));
   const servers = Object.entries(config.mcp).map(([name, settings]) => openMcpServer({ name, settings, env, log }));
 
-  const openTo = (tenant: string, isTrusted: boolean): typeof servers =>
-    servers.filter(({ name }) => {
-      const { tenants = [tenant], any_skill } = config.mcp[name]!;
-      return tenants.includes(tenant) && (isTrusted || any_skill);
-    });
+  const all = { local, servers };
+
+  const openTo = (tenant: string, isTrusted: boolean): typeof all => ({
+    local: local.filter((tool) => isOpenTo(tenant, tool)),
+    servers: servers.filter(
+      ({ name }) => isOpenTo(tenant, config.mcp[name]!) && (isTrusted || config.mcp[name]!.any_skill),
+    ),
+  });
 
   /** Asks only the servers that may have what is wanted, so that one that hangs delays no other's skills. */
-  async function offer(rules: Rule[], open = servers): Promise<{ tools: Tool[]; down: string[] }> {
-    const remote = rules.filter((rule) => !local.some(({ name }) => name.toLowerCase() === rule.tool));
-    const asked = open.filter(({ name }) => remote.some((rule) => mayBeOn(name, rule)));
+  async function offer(rules: Rule[], open = all): Promise<{ tools: Tool[]; down: string[] }> {
+    const remote = rules.filter((rule) => !local.some(({ tool }) => tool.name.toLowerCase() === rule.tool));
+    const asked = open.servers.filter(({ name }) => remote.some((rule) => mayBeOn(name, rule)));
     const lists = await Promise.all(asked.map((server) => server.tools()));
-    const tools = [...local, ...lists.flatMap((list) => list ?? [])];
+    const tools = [...open.local.map(({ tool }) => tool), ...lists.flatMap((list) => list ?? [])];
     return {
       tools: tools.filter(({ name }) => rules.some((rule) => namesTool(rule, name))),
       down: asked.filter((_server, index) => !lists[index]).map(({ name }) => name),
@@ -74,7 +83,9 @@ export function createToolbox({ config, env, log, registry: { knowledge }, extra
       );
     },
     async passages(skill, query, { tenant }) {
-      const attached = Object.values(config.retrieval).filter(({ skills }) => skills.includes(skill));
+      const attached = Object.values(config.retrieval).filter(
+        (settings) => settings.skills.includes(skill) && isOpenTo(tenant, settings),
+      );
       const found = attached.map((settings) =>
         findPassages(knowledge, settings, tenant, query).catch((error: unknown) => {
           if (!(error instanceof SkillhostError)) throw error;
@@ -88,6 +99,10 @@ export function createToolbox({ config, env, log, registry: { knowledge }, extra
       await Promise.all(servers.map((server) => server.close()));
     },
   };
+}
+
+function isOpenTo(tenant: string, { tenants }: Pick<LocalTool, "tenants">): boolean {
+  return tenants?.includes(tenant) ?? true;
 }
 
 /** An MCP call carries the operator's credentials, so nobody else can gain one by writing a skill that names it. */

@@ -78,7 +78,7 @@ function Details({
       count: shown.files.length,
       view: <FileList folder={skillFiles(skill.id, shown.version)} files={shown.files} />,
     },
-    isAdmin && { name: "diagnostics", count: shown.diagnostics.length, view: <Diagnostics version={shown} /> },
+    mayChange && { name: "diagnostics", count: shown.diagnostics.length, view: <Diagnostics version={shown} /> },
     { name: "versions", view: <Versions skill={skill} /> },
     isAdmin && { name: "statistics", view: <Statistics skill={skill} /> },
   ].filter((entry) => entry !== false);

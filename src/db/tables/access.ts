@@ -8,7 +8,7 @@ export interface AccessTables {
     hash: string;
     name: string;
     tenant: string;
-    role: "chat" | "admin";
+    role: "chat" | "admin" | "metrics";
     /** "" when the key is bound to no user. */
     user_id: string;
     /** JSON: the limits in which this key differs from the configuration. */

@@ -11,6 +11,15 @@ import { answer, delivery, renderEvent, runResponses } from "./answer.ts";
 const tags = ["runs"];
 const response = { 200: runResult, ...errorResponses };
 
+const listedRun = runResult
+  .partial({ text: true, files: true })
+  .extend({
+    error: z.object({ code: z.string(), message: z.string().optional() }).optional(),
+    user: z.string(),
+    created_at: z.number(),
+  })
+  .describe("Another user's run has its content only while it waits or needs review.");
+
 export const runRoutes: FastifyPluginAsyncZod<{ service: Service }> = async (app, { service: { runs } }) => {
   app.get(
     "/v1/runs",
@@ -24,7 +33,7 @@ export const runRoutes: FastifyPluginAsyncZod<{ service: Service }> = async (app
           after: identifier.optional().describe("The last run_id of the page before."),
         }),
         response: {
-          200: z.object({ data: z.array(runResult.extend({ user: z.string(), created_at: z.number() })) }),
+          200: z.object({ data: z.array(listedRun) }),
           ...errorResponses,
         },
       },

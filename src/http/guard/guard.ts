@@ -2,8 +2,10 @@ import cors from "@fastify/cors";
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import type { Access } from "../../access/access.ts";
 import { actingAs, type Caller, operator } from "../../access/caller.ts";
+import { invalidKey } from "../../access/revocations.ts";
 import { SkillhostError } from "../../errors/skillhost-error.ts";
 import type { HttpSettings } from "../settings.ts";
+import { endWhenRevoked } from "./end-when-revoked.ts";
 import { foreignness } from "./local-request.ts";
 
 declare module "fastify" {
@@ -14,6 +16,8 @@ declare module "fastify" {
   interface FastifyContextConfig {
     /** The route needs no key. */
     public?: boolean;
+    /** The route shows all tenants' totals, so it is for keys with the role `metrics`, which can use no other. */
+    metrics?: boolean;
   }
 }
 
@@ -32,11 +36,12 @@ export async function registerGuard(
     if (caller) return caller;
     reply.header("www-authenticate", "Bearer");
     throw key
-      ? new SkillhostError(401, "invalid_api_key", "This API key is unknown or has been revoked.")
+      ? invalidKey()
       : new SkillhostError(401, "missing_api_key", 'Send an API key in the header "Authorization: Bearer KEY".');
   }
 
   app.decorateRequest("caller");
+  app.decorateRequest("revoked");
 
   app.addHook("onRequest", async (request) => {
     const refusal = foreignness(request, origins);
@@ -55,9 +60,23 @@ export async function registerGuard(
   app.addHook("onRequest", async (request, reply) => {
     if (request.routeOptions.config.public) return;
     request.caller = await identify(request, reply);
+    checkRole(request.caller, request.routeOptions.config.metrics ?? false);
+    endWhenRevoked(access, reply, request.caller.keyId);
     request.caller = actingAs(request.caller, namedUser(request.query));
     await access.admitRequest(request.caller);
   });
+
+  // Work that a revocation cut short must not be answered as if it had ended by itself.
+  app.addHook("preSerialization", (request, reply, payload, done) =>
+    request.revoked?.aborted && reply.statusCode < 400 ? done(invalidKey()) : done(null, payload),
+  );
+}
+
+function checkRole({ role }: Caller, isMetrics: boolean): void {
+  if (role === "operator" || isMetrics === (role === "metrics")) return;
+  throw isMetrics
+    ? new SkillhostError(403, "metrics_key_required", 'This needs a key from "skillhost keys create --role metrics".')
+    : new SkillhostError(403, "metrics_only", "A key with the role metrics can only read /metrics.");
 }
 
 function namedUser(query: unknown): string | undefined {

@@ -3,7 +3,7 @@ import type { Caller } from "../../access/caller.ts";
 import type { Database } from "../../db/database.ts";
 import { notFound } from "../../errors/skillhost-error.ts";
 import { scopesSeenBy } from "../scope.ts";
-import { nameOfScope, scopeNamed } from "./permissions.ts";
+import { maintains, nameOfScope, scopeNamed } from "./permissions.ts";
 import { type Page, type SkillQuery, type SkillView, toPage } from "./views.ts";
 
 /** Pages by key, so that the last page of a large catalog costs what the first does. */
@@ -87,7 +87,7 @@ export async function viewSkills(db: Database, caller: Caller, ids: string[]): P
       status: row.status === "active" && !row.enabled ? "disabled" : row.status,
       enabled: row.enabled === 1,
       user_invocable: row.user_invocable === 1,
-      source: caller.role === "chat" ? null : row.source,
+      source: maintains(caller, row.scope) ? row.source : null,
       canary: row.canary_share ? { version: String(row.canary_version), share: row.canary_share / 10_000 } : null,
     });
   }

@@ -17,9 +17,14 @@ export function nameOfScope(scope: Scope): ScopeName {
   return user ? "user" : tenant ? "tenant" : "shared";
 }
 
+/** Only those who may change a skill see where it comes from, its diagnostics and its evals/. */
+export function maintains({ role }: Caller, scope: Scope): boolean {
+  return role === "operator" || (role === "admin" && scope !== scopeOf(everyone));
+}
+
 export function requireWriter(caller: Caller, scope: Scope): void {
   requireAdmin(caller);
-  if (scope === scopeOf(everyone) && caller.role !== "operator") {
+  if (!maintains(caller, scope)) {
     const message =
       "Only the operator changes a shared skill. To replace it for your tenant, upload a skill of the same name.";
     throw new SkillhostError(403, "operator_required", message);

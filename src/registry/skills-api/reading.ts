@@ -4,7 +4,7 @@ import type { Diagnostic, Skill } from "../../skills/skill.ts";
 import type { ContentReader } from "../content-reader.ts";
 import type { RegistryParts } from "../parts.ts";
 import { listSkills, viewSkills } from "./list-skills.ts";
-import { findSkills } from "./permissions.ts";
+import { findSkills, maintains } from "./permissions.ts";
 import type { CatalogEntry } from "../snapshot.ts";
 import { toEntry } from "../stored-entries.ts";
 import { findVersion, type FoundVersion, listDrafts, listVersions, viewVersion } from "./versions.ts";
@@ -17,7 +17,7 @@ export interface SkillReading {
   versions(caller: Caller, ref: string, query: PageQuery): Promise<Page<VersionView>>;
   drafts(caller: Caller, query: PageQuery): Promise<Page<VersionView>>;
   version(caller: Caller, ref: string, version: string): Promise<VersionDetail>;
-  /** With evals/, unless the caller has a chat key. `Snapshot.with` takes the result, and hides evals/ again. */
+  /** With evals/, if the caller may change the skill. `Snapshot.with` takes the result, and hides evals/ again. */
   open(caller: Caller, ref: string, version: string): Promise<CatalogEntry & Skill>;
   diff(caller: Caller, ref: string, from: string, to: string): Promise<DiffView>;
 }
@@ -26,7 +26,10 @@ export function createSkillReading({ db, config }: RegistryParts, contents: Cont
   async function find(caller: Caller, ref: string, version: string): Promise<[FoundVersion, Skill]> {
     const [skill] = await findSkills(db, caller, ref);
     const row = await findVersion(db, caller, skill, version);
-    return [row, await (caller.role === "chat" ? contents.open(row.content) : contents.openWithEvals(row.content))];
+    return [
+      row,
+      await (maintains(caller, row.scope) ? contents.openWithEvals(row.content) : contents.open(row.content)),
+    ];
   }
 
   /** Those of storing it, and the author's lint, which would slow every seed. */
@@ -56,7 +59,7 @@ export function createSkillReading({ db, config }: RegistryParts, contents: Cont
     async version(caller, ref, version) {
       const [row, skill] = await find(caller, ref, version);
       const { body, files, info } = skill;
-      const diagnostics = caller.role === "chat" ? [] : await diagnosticsOf(row, skill);
+      const diagnostics = maintains(caller, row.scope) ? await diagnosticsOf(row, skill) : [];
       return { ...viewVersion(caller, row), body, frontmatter: info.frontmatter, files, diagnostics };
     },
     async open(caller, ref, version) {

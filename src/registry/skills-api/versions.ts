@@ -4,7 +4,7 @@ import type { Database } from "../../db/database.ts";
 import type { SkillRow, VersionRow } from "../../db/tables/catalog.ts";
 import { notFound } from "../../errors/skillhost-error.ts";
 import { everyone, scopeOf, scopesSeenBy } from "../scope.ts";
-import { findSkills } from "./permissions.ts";
+import { findSkills, maintains } from "./permissions.ts";
 import { selectVersions, type StoredEntry, versionNumber } from "../stored-entries.ts";
 import { type Page, type PageQuery, toPage, type VersionView } from "./views.ts";
 
@@ -68,7 +68,7 @@ export async function listDrafts(
 }
 
 export function viewVersion(caller: Caller, row: FoundVersion): VersionView {
-  const trusted = caller.role !== "chat";
+  const trusted = maintains(caller, row.scope);
   return {
     id: `${row.id}.v${row.version}`,
     object: "skill.version",

@@ -5,7 +5,7 @@ export const storableText = z.string().refine((text) => !text.includes("\0"), "E
 
 export const scopeName = z.enum(["shared", "tenant", "user"]);
 const skillStatus = z.enum(["active", "disabled", "retired", "pending"]);
-const forAdmins = "Null for a chat key.";
+const forMaintainers = "Null unless the caller may change the skill.";
 
 /** OpenAI's skill object, and more. */
 export const skillView = z.object({
@@ -20,7 +20,7 @@ export const skillView = z.object({
   status: skillStatus.describe("Runs see only active skills. A pending one has never had a published version."),
   enabled: z.boolean(),
   user_invocable: z.boolean(),
-  source: z.string().nullable().describe(forAdmins),
+  source: z.string().nullable().describe(forMaintainers),
   canary: z.object({ version: z.string(), share: z.number() }).nullable(),
 });
 
@@ -35,8 +35,8 @@ export const versionView = z.object({
   created_at: z.int(),
   status: z.enum(["published", "draft", "unpublished"]),
   digest: z.string(),
-  source: z.string().nullable().describe(forAdmins),
-  origin: z.record(z.string(), z.string()).nullable().describe(forAdmins),
+  source: z.string().nullable().describe(forMaintainers),
+  origin: z.record(z.string(), z.string()).nullable().describe(forMaintainers),
 });
 
 export const versionDetail = versionView.extend({
@@ -53,7 +53,7 @@ export const versionDetail = versionView.extend({
         message: z.string(),
       }),
     )
-    .describe("Empty for a chat key."),
+    .describe("Empty unless the caller may change the skill."),
 });
 
 export const diffView = z.object({
