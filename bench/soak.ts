@@ -15,13 +15,14 @@ const options = new Command("npx tsx bench/soak.ts")
   .option("--threads <count>", "threads that talk at once", Number, 200)
   .option("--kills <count>", "how often a replica gets SIGKILL", Number, 5)
   .option("--minutes <count>", "after this long, send no more, check what was done, and fail", Number, 60)
+  .option("--snapshots <folder>", "write a heap snapshot there with each reading of memory")
   .option("--plant", "plant a fault for each check, and succeed only if each finds it")
   .parse()
-  .opts<Load & { plant?: boolean }>();
+  .opts<Load & { plant?: boolean; snapshots?: string }>();
 
 const ledger = newLedger();
 const model = await startModel(ledger);
-const deployment = await deploy(model.env, { leak: options.plant ?? false });
+const deployment = await deploy(model.env, { leak: options.plant ?? false, snapshots: options.snapshots });
 const stopped = Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]).then(() =>
   Promise.reject(new Error("The soak was stopped before its end.")),
 );

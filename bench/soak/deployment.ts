@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { basename, join } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { removeTree } from "../../src/sandbox/files/pinned-folder.ts";
@@ -16,6 +16,8 @@ const PROBE = `process.on("SIGUSR2", () => {
   gc();
   const { writeFileSync, renameSync } = require("node:fs");
   writeFileSync("memory.part", JSON.stringify(process.memoryUsage()));
+  const folder = process.env.HEAP_SNAPSHOTS;
+  if (folder) require("node:v8").writeHeapSnapshot(folder + "/" + Date.now() + ".heapsnapshot");
   renameSync("memory.part", "memory.json");
 });`;
 /** A planted fault: it keeps 400 KB for each request. */
@@ -37,14 +39,19 @@ export interface Deployment {
   close(): Promise<void>;
 }
 
-export async function deploy(modelEnv: Record<string, string>, { leak }: { leak: boolean }): Promise<Deployment> {
+export async function deploy(
+  modelEnv: Record<string, string>,
+  { leak, snapshots }: { leak: boolean; snapshots?: string },
+): Promise<Deployment> {
   const cluster = await createCluster();
   const root = mkdtempSync(join(tmpdir(), "skillhost-soak-"));
   const dataDir = join(root, "data");
   const probe = join(root, "probe.cjs");
   writeFileSync(probe, leak ? PROBE + LEAK : PROBE);
   const { PATH, HOME } = process.env;
-  const env = { PATH, HOME, ...modelEnv, DATABASE_URL: cluster.url, SKILLHOST_DATA: dataDir };
+  if (snapshots) mkdirSync(snapshots, { recursive: true });
+  const HEAP_SNAPSHOTS = snapshots && resolve(snapshots);
+  const env = { PATH, HOME, HEAP_SNAPSHOTS, ...modelEnv, DATABASE_URL: cluster.url, SKILLHOST_DATA: dataDir };
   const replicas: Server[] = [];
   const starting: Promise<unknown>[] = [];
 
