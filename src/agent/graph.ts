@@ -9,11 +9,12 @@ import { modelStepMiddleware } from "./middleware/model-step.ts";
 import { sandboxSyncMiddleware } from "./middleware/sandbox-sync.ts";
 import { skillsMiddleware } from "./middleware/skills.ts";
 import { toolStepMiddleware } from "./middleware/tool-step.ts";
-import type { Scope } from "./scope.ts";
+import { type Scope, ScopeHandle } from "./scope.ts";
 import type { Tool } from "./toolbox/tool.ts";
 import { evalTool } from "./tools/eval-tool.ts";
 import { proposeSkillTool } from "./tools/propose-skill-tool.ts";
 import { langChainTool } from "./tools/skill-tools.ts";
+import { withTracing } from "./tracing.ts";
 
 type Graph = (scope: Scope, signal: AbortSignal) => Promise<unknown>;
 
@@ -63,9 +64,12 @@ export async function buildGraph(definition: Definition, parts: GraphParts): Pro
   const task = agent.options.middleware?.flatMap((each) => each.tools ?? []).find(({ name }) => name === "task");
   if (task) task.description = describeTask(definition);
   return (scope, signal) => {
-    const context: { scope?: Scope } = { scope };
+    const context = { scope: new ScopeHandle(scope) };
+    const done = withTracing(scope.parts.config.tracing, (callbacks) =>
+      agent.invoke({ messages: [] }, { context, signal, callbacks }),
+    );
     // Where LangChain keeps the context in async storage, each idle socket that the run used would hold its history.
-    return agent.invoke({ messages: [] }, { context, signal }).finally(() => delete context.scope);
+    return done.finally(() => context.scope.release());
   };
 }
 

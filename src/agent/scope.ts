@@ -7,6 +7,7 @@ import type { SkillVersion, Snapshot } from "../registry/snapshot.ts";
 import type { SkillsInUse } from "../sandbox/thread-sandbox.ts";
 import type { SkillSettings } from "../skills/settings.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
+import type { TracingSettings } from "../telemetry/settings.ts";
 import type { CatalogPrompt, CatalogPrompts } from "./catalog-prompt.ts";
 import { Conversation } from "./conversation.ts";
 import type { Definition } from "./definition.ts";
@@ -29,7 +30,7 @@ export interface AgentParts {
   interpreter: Interpreter;
   metrics: Metrics;
   catalogPrompt: CatalogPrompts;
-  config: { turn: TurnSettings; memory: MemorySettings; skills: SkillSettings };
+  config: { turn: TurnSettings; memory: MemorySettings; skills: SkillSettings; tracing: TracingSettings };
 }
 
 const CHANGING_TOOLS = new Set(["load_skill", "write_file", "edit_file", "delete"]);
@@ -45,7 +46,7 @@ interface Shared {
   lastChange: Promise<unknown>;
 }
 
-/** One agent's or subagent's view of a turn. The graphs are built once, and this is their runtime context. */
+/** One agent's or subagent's view of a turn. The graphs are built once, and find this through their runtime context. */
 export class Scope {
   readonly parts: AgentParts;
   readonly turn: Turn;
@@ -128,7 +129,28 @@ function share({ db, config }: AgentParts, { owner, threadId }: Turn): Shared {
   };
 }
 
+/**
+ * A graph's runtime context. Tracers and loggers serialize whatever they can reach from it, and a scope leads to every
+ * secret of the server's, so the scope is in a private field.
+ */
+export class ScopeHandle {
+  #scope: Scope | undefined;
+
+  constructor(scope: Scope) {
+    this.#scope = scope;
+  }
+
+  open(): Scope {
+    if (!this.#scope) throw new Error("The run has ended.");
+    return this.#scope;
+  }
+
+  release(): void {
+    this.#scope = undefined;
+  }
+}
+
 export function scopeOf(runtime: { context?: unknown }): Scope {
   // LangChain types the context by a schema, which it would parse again at every hook.
-  return (runtime.context as { scope: Scope }).scope;
+  return (runtime.context as { scope: ScopeHandle }).scope.open();
 }

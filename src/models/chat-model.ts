@@ -6,7 +6,12 @@ import {
   type BindToolsInput,
 } from "@langchain/core/language_models/chat_models";
 import type { ModelProfile } from "@langchain/core/language_models/profile";
-import { type AIMessage, type AIMessageChunk, BaseMessage } from "@langchain/core/messages";
+import {
+  type AIMessage,
+  type AIMessageChunk,
+  type BaseMessage,
+  coerceMessageLikeToMessage,
+} from "@langchain/core/messages";
 import type { ChatResult } from "@langchain/core/outputs";
 import { SkillhostError } from "../errors/skillhost-error.ts";
 import type { ModelCallOptions } from "./call-options.ts";
@@ -58,12 +63,12 @@ export class ChatModel extends BaseChatModel<Options> {
     return this.withConfig({ ...options, tools }) as ReturnType<this["withConfig"]>;
   }
 
-  /** With no callback to tell, LangChain's way to `_generate` is only cost. */
+  /** With no callback to tell, LangChain's way to `_generate` is only cost, and would trace the call if a variable said so. */
   override async invoke(input: BaseLanguageModelInput, options: Partial<Options> = {}): Promise<AIMessageChunk> {
-    if (options.callbacks || !Array.isArray(input) || !input.every((message) => BaseMessage.isInstance(message)))
-      return super.invoke(input, options);
+    if (options.callbacks) return super.invoke(input, options);
+    const given = typeof input === "string" ? [input] : Array.isArray(input) ? input : input.toChatMessages();
     // The base class too gives a whole message, under the type of a chunk.
-    return (await this.#call(input, options)) as AIMessageChunk;
+    return (await this.#call(given.map(coerceMessageLikeToMessage), options)) as AIMessageChunk;
   }
 
   async _generate(messages: BaseMessage[], options: this["ParsedCallOptions"]): Promise<ChatResult> {

@@ -10,6 +10,7 @@ import { searchSettings } from "../registry/search/settings.ts";
 import { runSettings } from "../runs/settings.ts";
 import { sandboxSettings } from "../sandbox/settings.ts";
 import { skillSettings } from "../skills/settings.ts";
+import { tracingSettings } from "../telemetry/settings.ts";
 
 /** skillhost.yaml. */
 export const configSchema = z.strictObject({
@@ -26,6 +27,7 @@ export const configSchema = z.strictObject({
   runs: runSettings,
   access: accessSettings,
   http: httpSettings,
+  tracing: tracingSettings,
   extensions: z.array(z.string()).default([]).describe("Modules that add tools, middleware and kinds of source."),
 });
 

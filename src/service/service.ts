@@ -12,6 +12,7 @@ import { createThreads } from "../runs/threads.ts";
 import { startWorker } from "../runs/worker.ts";
 import { createWorkspaces } from "../runs/workspaces.ts";
 import { createSandboxes } from "../sandbox/sandboxes.ts";
+import { startLangSmith } from "../telemetry/langsmith.ts";
 import { createMetrics } from "../telemetry/metrics.ts";
 import { requireSharedData } from "./shared-data.ts";
 import type { Store } from "./store.ts";
@@ -30,6 +31,7 @@ export async function openService(store: Store): Promise<Service> {
   }
 
   try {
+    closers.push(startLangSmith(config.tracing, env, log));
     const metrics = createMetrics();
     const policy = createPolicy(config.policy);
     const sandboxes = await createSandboxes({ db, dataDir, config: config.sandbox, env, log });

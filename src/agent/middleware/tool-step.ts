@@ -8,7 +8,7 @@ import { authorize } from "../authorize.ts";
 import { causeOf } from "../cause.ts";
 import type { Entry } from "../entry.ts";
 import { resultEntries } from "../messages.ts";
-import { Scope, scopeOf } from "../scope.ts";
+import { Scope, ScopeHandle, scopeOf } from "../scope.ts";
 import { offeredTools } from "../tools/offered-tools.ts";
 
 type Wrap = NonNullable<AgentMiddleware["wrapToolCall"]>;
@@ -110,7 +110,8 @@ function inScope(task: Request["tool"], scope: Scope): Request["tool"] {
     async invoke(call: { args: { description?: unknown } }, config: object): Promise<unknown> {
       const text = String(call.args.description);
       if (scope.conversation.messages.length === 0) await scope.record([{ type: "thread.user", text }]);
-      return inner.invoke(call, { ...config, context: { scope } });
+      const context = { scope: new ScopeHandle(scope) };
+      return inner.invoke(call, { ...config, context }).finally(() => context.scope.release());
     },
   });
 }

@@ -10,7 +10,8 @@ import { authorize } from "../authorize.ts";
 import { resultEntries, toLangChainCall } from "../messages.ts";
 import { openForModel } from "../open-skill.ts";
 import { stringArgument } from "../policy/rule.ts";
-import { type Scope, scopeOf } from "../scope.ts";
+import { type Scope, ScopeHandle, scopeOf } from "../scope.ts";
+import { withTracing } from "../tracing.ts";
 import { hintAtUndefinedName } from "./undefined-name.ts";
 
 /** `callable` are the built-in tools that code may call, beside those that skills unlock. */
@@ -68,8 +69,10 @@ export function evalTool(callable: StructuredTool[]): StructuredTool {
 }
 
 async function invoke(scope: Scope, callee: StructuredTool, call: ToolCall): Promise<string> {
-  const config: object = { context: { scope } };
-  const result: unknown = await callee.invoke(toLangChainCall(call), config);
+  const config: object = { context: { scope: new ScopeHandle(scope) } };
+  const result: unknown = await withTracing(scope.parts.config.tracing, (callbacks) =>
+    callee.invoke(toLangChainCall(call), { ...config, callbacks }),
+  );
   if (!ToolMessage.isInstance(result)) return String(result);
   if (result.status === "error") throw new Error(result.text);
   return result.text;
