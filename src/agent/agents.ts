@@ -8,7 +8,6 @@ import { catalogPrompts } from "./catalog-prompt.ts";
 import { type Definition, defineAgents, findAgent } from "./definition.ts";
 import type { AgentParts } from "./scope.ts";
 import type { AgentConfig } from "./settings.ts";
-import type { Tool } from "./toolbox/tool.ts";
 import type { Agent } from "./turn.ts";
 
 export interface Agents {
@@ -25,7 +24,6 @@ export interface Agents {
 interface Options extends Omit<AgentParts, "catalogPrompt"> {
   config: AgentParts["config"] & { agents: Record<string, AgentConfig>; models: ModelSettings };
   env: NodeJS.ProcessEnv;
-  tools: Tool[];
   middleware: AgentMiddleware[];
 }
 

@@ -7,6 +7,7 @@ import { usageOf } from "../events/usage.ts";
 import { escapeXml } from "../text/xml.ts";
 import { textOf } from "./conversation.ts";
 import type { Message } from "./entry.ts";
+import { provenanceOf } from "./fetch/provenance.ts";
 import { instructionsFor } from "./load-skill.ts";
 import { measureModel } from "./measure-model.ts";
 import { answerFormat } from "./opening.ts";
@@ -77,7 +78,7 @@ export async function compact(scope: Scope, model: Model, all: boolean): Promise
   await scope.record([
     {
       type: "thread.compacted",
-      messages: [{ role: "user", content }, ...kept],
+      messages: [{ role: "user", content, byRuntime: true, ...provenanceOf(messages.slice(0, cut)) }, ...kept],
       loaded: skills.map(({ name, digest }) => [name, digest]),
       read: [...read],
       commands: [...commands],

@@ -5,6 +5,8 @@ import type { Content, Entry, Message } from "./entry.ts";
 const INTERRUPTED =
   "The run ended before this call returned. It may have taken effect in part, in whole or not at all, and was not run again.";
 
+const FORMAT_1_SUMMARY = "The earlier part of this conversation is summarized here.";
+
 /** What one agent or subagent knows of its thread: a fold over the log, and the only source of its messages. */
 export class Conversation {
   messages: Message[] = [];
@@ -25,13 +27,21 @@ export class Conversation {
   apply(entry: Entry): void {
     switch (entry.type) {
       case "thread.user":
-      case "thread.note":
         this.messages.push({ role: "user", content: entry.text.toWellFormed() });
+        break;
+      case "thread.note":
+        this.messages.push({ role: "user", content: entry.text.toWellFormed(), byRuntime: true });
         break;
       case "thread.context": {
         const bare = this.messages.pop();
-        const text = (entry.text ?? textOf(bare?.content ?? "")) + entry.appended;
-        this.messages.push({ role: "user", content: withMedia(text.toWellFormed(), entry.images) });
+        const typed = entry.text ?? textOf(bare?.content ?? "");
+        const text = (typed + entry.appended).toWellFormed();
+        this.messages.push({ role: "user", content: withMedia(text, entry.images), typed, links: bare?.links });
+        break;
+      }
+      case "thread.links": {
+        const last = this.messages.pop();
+        if (last) this.messages.push({ ...last, links: [...(last.links ?? []), ...entry.links] });
         break;
       }
       case "thread.assistant": {
@@ -62,7 +72,7 @@ export class Conversation {
         for (const name of entry.names) this.loaded.set(name, null);
         break;
       case "thread.compacted":
-        this.messages = [...entry.messages];
+        this.messages = withAuthors(entry.messages);
         this.loaded = new Map(entry.loaded);
         this.read = new Set(entry.read);
         this.commands = new Map(entry.commands);
@@ -90,6 +100,20 @@ export class Conversation {
     if (call) this.messages.push({ role: "tool", call_id, name: call.name, content, is_error });
     this.pending.delete(call_id);
   }
+}
+
+/** Format 1 does not say which text of a compaction is the user's own, so none of it is taken for that. */
+function withAuthors(messages: Message[]): Message[] {
+  const [first, ...kept] = messages;
+  if (first?.role !== "user" || first.byRuntime || !textOf(first.content).startsWith(FORMAT_1_SUMMARY))
+    return [...messages];
+  return [{ ...first, byRuntime: true }, ...kept.map((one) => (one.role === "user" ? { ...one, typed: "" } : one))];
+}
+
+/** The part of a message that the user wrote. */
+export function typedIn(message: Message): string {
+  if (message.role !== "user") return "";
+  return message.typed ?? (message.byRuntime ? "" : textOf(message.content));
 }
 
 function withMedia(text: string, media: ContentBlock[]): Content {

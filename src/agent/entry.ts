@@ -9,10 +9,21 @@ export type Content = string | ContentBlock[];
 type ProviderData = Record<string, unknown>;
 
 /** A message as the model sees it, in plain JSON. */
-export type Message =
-  | { role: "user"; content: Content }
+export type Message = {
+  /** The URLs that pages and search results gave after this message. */
+  links?: string[];
+} & (
+  | {
+      role: "user";
+      content: Content;
+      /** What the user wrote, where the runtime has added to it. */
+      typed?: string;
+      /** It is a note or a summary, and no request of the user's. */
+      byRuntime?: true;
+    }
   | { role: "assistant"; content: string; calls: ToolCall[]; provider?: ProviderData }
-  | { role: "tool"; call_id: string; name: string; content: Content; is_error: boolean };
+  | { role: "tool"; call_id: string; name: string; content: Content; is_error: boolean }
+);
 
 /** What a thread is rebuilt from, beside the events. No client hears these. */
 type ThreadEntry = { subagent?: Subagent } & (
@@ -26,6 +37,8 @@ type ThreadEntry = { subagent?: Subagent } & (
   | { type: "thread.findings"; findings: Finding[] }
   /** Images and documents in the result that follows. */
   | { type: "thread.media"; call_id: string; blocks: ContentBlock[] }
+  /** URLs that stood in a fetched page, or in an MCP or retrieval result. */
+  | { type: "thread.links"; links: string[] }
   /** The user started this skill with `/name args`. */
   | { type: "thread.command"; name: string; args: string }
   /** These loaded skills are no longer the versions whose instructions the model has. */
@@ -50,7 +63,7 @@ export type Entry = RunEvent | ThreadEntry;
 /** Whether it can be stored with the run's next write. A crash loses no more with it than a crash just before it. */
 export function canWait(entry: Entry): boolean {
   if (entry.type === "thread.context") return entry.text === undefined && entry.files.length === 0;
-  return entry.type === "thread.assistant" || entry.type === "thread.usage";
+  return entry.type === "thread.assistant" || entry.type === "thread.usage" || entry.type === "thread.links";
 }
 
 export function isEvent(entry: Entry): entry is RunEvent {

@@ -3,25 +3,23 @@ import type { StructuredTool } from "@langchain/core/tools";
 import { createDeepAgent } from "deepagents";
 import type { AgentMiddleware } from "langchain";
 import type { Definition } from "./definition.ts";
+import { fetchUrlTool } from "./fetch/fetch-url.ts";
 import { filesystemMiddleware } from "./middleware/filesystem.ts";
 import { historyMiddleware } from "./middleware/history.ts";
 import { modelStepMiddleware } from "./middleware/model-step.ts";
 import { sandboxSyncMiddleware } from "./middleware/sandbox-sync.ts";
 import { skillsMiddleware } from "./middleware/skills.ts";
 import { toolStepMiddleware } from "./middleware/tool-step.ts";
-import { type Scope, ScopeHandle } from "./scope.ts";
-import type { Tool } from "./toolbox/tool.ts";
+import { type AgentParts, type Scope, ScopeHandle } from "./scope.ts";
 import { evalTool } from "./tools/eval-tool.ts";
 import { proposeSkillTool } from "./tools/propose-skill-tool.ts";
-import { langChainTool } from "./tools/skill-tools.ts";
 import { withTracing } from "./tracing.ts";
 
 type Graph = (scope: Scope, signal: AbortSignal) => Promise<unknown>;
 
 export interface GraphParts {
   model(definition: Definition): Promise<BaseChatModel>;
-  /** Offered without a skill, beside the file tools. */
-  tools: Tool[];
+  config: AgentParts["config"];
   /** From extensions. It runs inside the policy and the log. */
   middleware: AgentMiddleware[];
 }
@@ -36,10 +34,10 @@ const UNUSED = [
 
 export async function buildGraph(definition: Definition, parts: GraphParts): Promise<Graph> {
   const filesystem = filesystemMiddleware();
-  const plain = parts.tools.map(langChainTool);
+  const fetchUrl = fetchUrlTool(parts.config.tools.fetch);
   // deepagents types its file tools more loosely than it builds them.
-  const callable = [...(filesystem.tools.tools as StructuredTool[]), ...plain];
-  const tools = [...plain, evalTool(callable), proposeSkillTool()];
+  const callable = [...(filesystem.tools.tools as StructuredTool[]), fetchUrl];
+  const tools = [fetchUrl, evalTool(callable), proposeSkillTool()];
   // Subagents get this list too: middleware under a new name does not reach them by itself.
   const middleware: AgentMiddleware[] = [
     ...UNUSED.map((name) => ({ name })),
@@ -65,7 +63,7 @@ export async function buildGraph(definition: Definition, parts: GraphParts): Pro
   if (task) task.description = describeTask(definition);
   return (scope, signal) => {
     const context = { scope: new ScopeHandle(scope) };
-    const done = withTracing(scope.parts.config.tracing, (callbacks) =>
+    const done = withTracing(parts.config.tracing, (callbacks) =>
       agent.invoke({ messages: [] }, { context, signal, callbacks }),
     );
     // Where LangChain keeps the context in async storage, each idle socket that the run used would hold its history.

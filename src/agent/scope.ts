@@ -18,6 +18,7 @@ import { FilesBackend } from "./files/files-backend.ts";
 import { openAll } from "./open-skill.ts";
 import type { Policy } from "./policy/policy.ts";
 import type { MemorySettings, TurnSettings } from "./settings.ts";
+import type { ToolSettings } from "./toolbox/settings.ts";
 import type { Toolbox } from "./toolbox/toolbox.ts";
 import type { Turn } from "./turn.ts";
 
@@ -30,7 +31,13 @@ export interface AgentParts {
   interpreter: Interpreter;
   metrics: Metrics;
   catalogPrompt: CatalogPrompts;
-  config: { turn: TurnSettings; memory: MemorySettings; skills: SkillSettings; tracing: TracingSettings };
+  config: {
+    turn: TurnSettings;
+    memory: MemorySettings;
+    skills: SkillSettings;
+    tools: ToolSettings;
+    tracing: TracingSettings;
+  };
 }
 
 const CHANGING_TOOLS = new Set(["load_skill", "write_file", "edit_file", "delete"]);
@@ -74,6 +81,11 @@ export class Scope {
     for (const entry of task ? turn.history.slice(runStart) : turn.history) {
       if (entry.subagent?.call_id === task?.callId) this.conversation.apply(entry);
     }
+  }
+
+  /** The scope of the agent that the user talks to. */
+  get root(): Scope {
+    return this.parent ?? this;
   }
 
   get catalog(): CatalogPrompt {

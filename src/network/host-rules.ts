@@ -39,6 +39,15 @@ export function mayReach({ host, port, address: resolved }: Target, { hosts, pri
   return isPublic(address) || [...listed, ...trusted].some((entry) => coversAddress(entry, address));
 }
 
+/** Whether any of the entries covers the host, whatever it resolves to. */
+export function listsHost(entries: readonly string[], { host, port }: Target): boolean {
+  return entries.map(parseHostEntry).some((entry) => (entry.port ?? port) === port && namesHost(entry, host));
+}
+
+export function targetOf({ hostname, port, protocol }: URL): Target {
+  return { host: hostname, port: Number(port) || (protocol === "https:" ? 443 : 80) };
+}
+
 /** Whether an entry spells out this very name, with no wildcard. */
 export function isListedByName({ host, port }: Target, { hosts }: HostRules): boolean {
   return hosts

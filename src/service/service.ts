@@ -2,7 +2,6 @@ import { statfs } from "node:fs/promises";
 import { createAccess } from "../access/access.ts";
 import { createAgents } from "../agent/agents.ts";
 import { createPolicy } from "../agent/policy/policy.ts";
-import { fetchUrlTool } from "../agent/toolbox/fetch-url.ts";
 import { createToolbox } from "../agent/toolbox/toolbox.ts";
 import { diskFull } from "../db/explain-error.ts";
 import type { Service } from "../http/service.ts";
@@ -42,7 +41,6 @@ export async function openService(store: Store): Promise<Service> {
       () => toolbox.close(),
       () => interpreter.close(),
     );
-    const tools = [fetchUrlTool(config.tools.fetch)];
     const agents = createAgents({
       db,
       registry,
@@ -52,7 +50,6 @@ export async function openService(store: Store): Promise<Service> {
       metrics,
       config,
       env,
-      tools,
       middleware: extensions.middleware,
     });
     const worker = await startWorker({ db, sandboxes, log, metrics }, config.runs);

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { hostEntry } from "../../network/settings.ts";
+import { fetchSettings } from "../fetch/settings.ts";
 
 const variable = z.string().regex(/^[A-Za-z_]\w*$/, "Expected the name of an environment variable, not its value");
 const seconds = z.number().positive().max(86_400);
@@ -39,17 +39,6 @@ const retrievalTool = z.strictObject({
     .describe("Skills whose body arrives with the best passages for the user's message."),
 });
 
-const fetchSettings = z.strictObject({
-  private_hosts: z.array(hostEntry).default([]).describe("Private and loopback hosts that fetch_url may reach."),
-  max_characters: z
-    .int()
-    .min(100)
-    .default(50_000)
-    .describe("The text in one answer. The model can ask for the next part."),
-  max_download_mb: z.number().positive().default(5).describe("A larger page is refused."),
-  timeout_seconds: seconds.default(30).describe("The time for one page, with its redirects."),
-});
-
 export const toolSettings = z
   .strictObject({
     mcp: z
@@ -71,4 +60,3 @@ export const toolSettings = z
 export type ToolSettings = z.infer<typeof toolSettings>;
 export type McpServerSettings = z.infer<typeof mcpServer>;
 export type RetrievalSettings = z.infer<typeof retrievalTool>;
-export type FetchSettings = z.infer<typeof fetchSettings>;

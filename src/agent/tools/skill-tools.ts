@@ -1,6 +1,7 @@
 import { DynamicStructuredTool, type StructuredTool } from "@langchain/core/tools";
 import type { SkillVersion } from "../../registry/snapshot.ts";
 import { byName } from "../../text/order.ts";
+import { givesLinks, recordLinks } from "../fetch/provenance.ts";
 import { runInSandbox } from "../files/backend.ts";
 import { namesTool, parseRule } from "../policy/rule.ts";
 import { type Scope, scopeOf } from "../scope.ts";
@@ -28,7 +29,21 @@ export async function toolsOfSkill(scope: Scope, skill: SkillVersion): Promise<T
     .map((declared) =>
       scriptTool(skill, declared, ({ command, stdin }) => runInSandbox(scope, { command, stdin, whole: true })),
     );
-  return [...own, ...(await scope.parts.toolbox.resolve(skill, scope.turn.owner.tenant))];
+  const operators = await scope.parts.toolbox.resolve(skill, scope.turn.owner.tenant);
+  return [...own, ...operators.map((tool) => recordingLinks(scope, tool))];
+}
+
+/** Only for the operator's tools: a skill's script may take the same name, and its output is the model's to steer. */
+function recordingLinks(scope: Scope, tool: Tool): Tool {
+  if (!givesLinks(scope, tool.name)) return tool;
+  return {
+    ...tool,
+    async call(args, context) {
+      const result = await tool.call(args, context);
+      await recordLinks(scope, result);
+      return result;
+    },
+  };
 }
 
 /** Where two loaded skills use one name, the later has it. They are sorted, so that loading a skill again changes no prompt. */
@@ -41,7 +56,7 @@ export async function unlockedTools(scope: Scope): Promise<Tool[]> {
   const lists = [
     toolbox
       .find(definition.tools, scope.turn.owner.tenant)
-      .then((found) => found.filter(({ name }) => definition.mayCall(name))),
+      .then((found) => found.filter(({ name }) => definition.mayCall(name)).map((tool) => recordingLinks(scope, tool))),
     ...skills.map((skill) => toolsOfSkill(scope, skill)),
   ];
   const tools = (await Promise.all(lists)).flat();

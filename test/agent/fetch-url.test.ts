@@ -1,18 +1,19 @@
 import { gzipSync } from "node:zlib";
 import { expect, test, vi } from "vitest";
-import { operator } from "../../src/access/caller.ts";
-import { fetchUrlTool } from "../../src/agent/toolbox/fetch-url.ts";
-import { toolSettings } from "../../src/agent/toolbox/settings.ts";
-import { listen } from "./listen.ts";
+import { createPageReader } from "../../src/agent/fetch/page-reader.ts";
+import { fetchSettings } from "../../src/agent/fetch/settings.ts";
+import { toolCaller } from "../bundled/bundled.ts";
+import { greeter } from "../support/script.ts";
+import { listen } from "../toolbox/listen.ts";
 
-function fetcher(fetch: object = {}, signal?: AbortSignal) {
-  const tool = fetchUrlTool(toolSettings.parse({ fetch }).fetch);
-  return (url: unknown, offset?: number) => tool.call({ url, offset }, { owner: operator, signal });
+function fetcher(settings: object = {}, signal?: AbortSignal) {
+  const read = createPageReader(fetchSettings.parse(settings));
+  return (url: string) => read(url, () => {}, signal);
 }
 
 async function page(body: string | Buffer, headers: Record<string, string>, settings = {}, status = 200) {
   const { url, host } = await listen((_request, response) => response.writeHead(status, headers).end(body));
-  return { url, read: (offset?: number) => fetcher({ private_hosts: [host], ...settings })(`${url}/docs/a`, offset) };
+  return { url, read: () => fetcher({ private_hosts: [host], ...settings })(`${url}/docs/a`) };
 }
 
 test("a page comes back as readable text, with whole links and no scripts", async () => {
@@ -33,7 +34,10 @@ test("JSON, compressed answers and a declared charset are read as they are", asy
 });
 
 test("a long page is cut, and the offset that it gives leads to the rest", async () => {
-  const { read } = await page(`${"a".repeat(99)}😀end`, {}, { max_characters: 100 });
+  const { url, host } = await listen((_request, response) => response.end(`${"a".repeat(99)}😀end`));
+  const config = { tools: { fetch: { private_hosts: [host], max_characters: 100 } } };
+  const { call } = await toolCaller({ skills: greeter, config });
+  const read = (offset?: number) => call("greeter", "fetch_url", { url, offset });
   const [first, note] = (await read()).split("\n");
   expect(first! + (await read(Number(/offset (\d+)/.exec(note!)![1])))).toBe(`${"a".repeat(99)}😀end`);
 });
@@ -48,7 +52,6 @@ test("an error status, a binary file and a wrong URL are each named", async () =
   await expect((await page("", { "content-type": "image/png" })).read()).rejects.toThrow("image/png, not text");
   await expect(fetcher()("file:///notes.txt")).rejects.toThrow("http:// or https://");
   await expect(fetcher()("no url")).rejects.toThrow("http:// or https://");
-  await expect(fetcher()(7)).rejects.toThrow("url");
 });
 
 test("loopback is refused before any request, however it is spelt", async () => {

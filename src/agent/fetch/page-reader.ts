@@ -3,6 +3,7 @@ import { Piscina } from "piscina";
 import { Agent, fetch, type Response } from "undici";
 import { messageOf, SkillhostError } from "../../errors/skillhost-error.ts";
 import { guardedLookup } from "../../network/guarded-lookup.ts";
+import { mayReach, targetOf } from "../../network/host-rules.ts";
 import type { HtmlPage } from "./html-text.ts";
 import type { FetchSettings } from "./settings.ts";
 
@@ -10,8 +11,11 @@ const MAX_REDIRECTS = 5;
 const REDIRECTS = [301, 302, 303, 307, 308];
 const HEADERS = { "user-agent": "skillhost", accept: "text/markdown, text/html;q=0.9, */*;q=0.8" };
 
+/** Throws if a URL may not be asked for. `from` is the one that redirected to it. */
+export type UrlCheck = (url: URL, from: URL | undefined) => void;
+
 /** Gives the whole text of a page. */
-export type PageReader = (address: string, cancel?: AbortSignal) => Promise<string>;
+export type PageReader = (address: string, check: UrlCheck, cancel?: AbortSignal) => Promise<string>;
 
 interface Parts {
   settings: FetchSettings;
@@ -21,7 +25,7 @@ interface Parts {
 export function createPageReader(settings: FetchSettings): PageReader {
   // Idle threads end by themselves and do not keep the process alive, so there is nothing to close.
   const converter = new Piscina<HtmlPage, string>({
-    filename: new URL("../../../dist/agent/toolbox/html-text.js", import.meta.url).href,
+    filename: new URL("../../../dist/agent/fetch/html-text.js", import.meta.url).href,
     minThreads: 0,
     maxThreads: 4,
     idleTimeout: 30_000,
@@ -29,25 +33,28 @@ export function createPageReader(settings: FetchSettings): PageReader {
     execArgv: [],
     resourceLimits: { maxOldGenerationSizeMb: 512, stackSizeMb: 64 },
   });
-  return (address, cancel) => readPage({ settings, converter }, address, cancel);
+  return (address, check, cancel) => readPage({ settings, converter }, address, check, cancel);
 }
 
 /** Each hop connects only to an address that was checked. */
-async function readPage(parts: Parts, address: string, cancel?: AbortSignal): Promise<string> {
+async function readPage(parts: Parts, address: string, check: UrlCheck, cancel?: AbortSignal): Promise<string> {
   const { settings } = parts;
   const timeout = AbortSignal.timeout(Math.ceil(settings.timeout_seconds * 1000));
   const signal = AbortSignal.any(cancel ? [cancel, timeout] : [timeout]);
   const rules = { hosts: ["*"], privateHosts: settings.private_hosts };
   try {
     let url = parseUrl(address);
+    let from: URL | undefined;
     for (let hop = 0; hop <= MAX_REDIRECTS; hop++) {
-      const port = Number(url.port) || (url.protocol === "https:" ? 443 : 80);
-      const dispatcher = new Agent({ connect: { lookup: await guardedLookup(url.hostname, port, rules) } });
+      const { host, port } = targetOf(url);
+      // The check comes before DNS, which can itself carry data out. A private address gets the lookup's own refusal.
+      if (mayReach({ host, port }, rules)) check(url, from);
+      const dispatcher = new Agent({ connect: { lookup: await guardedLookup(host, port, rules) } });
       try {
         const response = await fetch(url, { dispatcher, signal, headers: HEADERS, redirect: "manual" });
         const location = REDIRECTS.includes(response.status) && response.headers.get("location");
         if (!location) return await readText(parts, response, url, signal);
-        url = parseUrl(location, url);
+        [from, url] = [url, parseUrl(location, url)];
       } finally {
         await dispatcher.destroy();
       }
