@@ -1,5 +1,6 @@
 import { sql } from "kysely";
 import type { Database } from "../db/database.ts";
+import { isDiskFull } from "../db/explain-error.ts";
 import { SkillhostError } from "../errors/skillhost-error.ts";
 import type { Caller } from "./caller.ts";
 import { DAY_MS, dayOf } from "./period.ts";
@@ -9,24 +10,35 @@ const MINUTE_MS = 60_000;
 
 /** Counts in the database, so that replicas share one limit. A key with no limit, or one past it, costs no query. */
 export function createRequestLimit(db: Database): (caller: Caller) => Promise<void> {
-  const spentMinute = new Map<string, number>();
+  const lastCounts = new Map<string, { minute: number; requests: number }>();
+
+  async function count(keyId: string, minute: number): Promise<number> {
+    const { requests } = await db
+      .updateTable("api_keys")
+      // A replica whose clock is behind must not turn the count back.
+      .set({
+        requests: sql`case when minute < ${minute} then 1 else requests + 1 end`,
+        minute: sql`case when minute < ${minute} then ${minute} else minute end`,
+      })
+      .where("id", "=", keyId)
+      .returning("requests")
+      .executeTakeFirstOrThrow();
+    return requests;
+  }
+
   return async ({ keyId, limits }) => {
     const limit = limits?.requests_per_minute;
     if (limit === undefined) return;
     const minute = Math.floor(Date.now() / MINUTE_MS);
-    if (spentMinute.get(keyId) !== minute) {
-      const { requests } = await db
-        .updateTable("api_keys")
-        // A replica whose clock is behind must not turn the count back.
-        .set({
-          requests: sql`case when minute < ${minute} then 1 else requests + 1 end`,
-          minute: sql`case when minute < ${minute} then ${minute} else minute end`,
-        })
-        .where("id", "=", keyId)
-        .returning("requests")
-        .executeTakeFirstOrThrow();
+    const known = (): number => (lastCounts.get(keyId)?.minute === minute ? lastCounts.get(keyId)!.requests : 0);
+    if (known() <= limit) {
+      const requests = await count(keyId, minute).catch((error: unknown) => {
+        // Reading and deleting must work on a full disk, so this server then counts by itself.
+        if (!isDiskFull(error)) throw error;
+        return known() + 1;
+      });
+      lastCounts.set(keyId, { minute, requests: Math.max(requests, known()) });
       if (requests <= limit) return;
-      spentMinute.set(keyId, minute);
     }
     throw overLimit("requests_per_minute", limit, secondsToNext(MINUTE_MS));
   };

@@ -31,6 +31,13 @@ export function createSigner(db: Database): Signer {
 
 /** The first process to ask makes it, and the primary key gives every other the same one. */
 async function signingSecret(db: Database): Promise<string> {
+  // Reading comes first, so that links can be followed while the disk is full.
+  const stored = await db
+    .selectFrom("deployment_secrets")
+    .select("value")
+    .where("name", "=", "signing")
+    .executeTakeFirst();
+  if (stored) return stored.value;
   const { value } = await db
     .insertInto("deployment_secrets")
     .values({ name: "signing", value: randomBytes(32).toString("hex") })

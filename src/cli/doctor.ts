@@ -1,6 +1,12 @@
+import { existsSync } from "node:fs";
+import { access, constants, mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
 import type { Command } from "commander";
 import { operator } from "../access/caller.ts";
 import { defineAgents } from "../agent/definition.ts";
+import { CURRENT_FORMAT, storedFormat } from "../db/migrate.ts";
+import { openDatabase } from "../db/open-database.ts";
 import { messageOf } from "../errors/skillhost-error.ts";
 import { probeModel } from "../models/probe.ts";
 import { chooseModel, NO_MODEL_MESSAGE } from "../models/providers.ts";
@@ -8,6 +14,7 @@ import type { Snapshot } from "../registry/snapshot.ts";
 import type { Sandboxes } from "../sandbox/thread-sandbox.ts";
 import { loadSettings, type Settings } from "../service/settings.ts";
 import { openStore, type Store } from "../service/store.ts";
+import { diskProblem } from "../service/watch-disk.ts";
 import { inThrowawayThread } from "./throwaway-thread.ts";
 
 interface Finding {
@@ -20,7 +27,11 @@ export function define(command: Command): void {
   command.option("--json", "print { ok, findings }").action(async ({ json }: { json?: boolean }) => {
     const settings = await loadSettings();
     const findings = (
-      await Promise.all([checkModels(settings), attempt("database", () => checkStore(settings))])
+      await Promise.all([
+        checkModels(settings),
+        checkDataFolder(settings),
+        attempt("database", () => checkStore(settings)),
+      ])
     ).flat();
     const ok = findings.every(({ level }) => level !== "error");
     if (json) console.log(JSON.stringify({ ok, findings }));
@@ -47,14 +58,43 @@ async function checkModels({ config, env }: Settings): Promise<Finding[]> {
 }
 
 async function checkStore(settings: Settings): Promise<Finding[]> {
-  const store = await openStore(settings);
+  const store = await openStore(settings, undefined, { readOnly: true });
   try {
     const snapshot = await store.registry.snapshot({ owner: operator });
     const where = settings.databaseUrl ? "PostgreSQL" : `SQLite in ${settings.dataDir}`;
-    const database: Finding = { part: "database", level: "ok", message: `${where} holds ${snapshot.size} skills.` };
-    return [database, ...(await attempt("sandbox", () => checkSandbox(store, snapshot)))];
+    const findings: Finding[] = [{ part: "database", level: "ok", message: `${where} holds ${snapshot.size} skills.` }];
+    const format = await storedFormat(store.db);
+    if (format < CURRENT_FORMAT) {
+      const message = `It has format ${format}. The next command that writes will migrate it to ${CURRENT_FORMAT}, so back it up first.`;
+      findings.push({ part: "database", level: "warning", message });
+    }
+    return [
+      ...findings,
+      ...(await attempt("sandbox", () => onScratch(store, (scratch) => checkSandbox(scratch, snapshot)))),
+    ];
   } finally {
     await store.close();
+  }
+}
+
+async function checkDataFolder({ dataDir }: Settings): Promise<Finding[]> {
+  let nearest = dataDir;
+  while (!existsSync(nearest)) nearest = dirname(nearest);
+  const message = await access(nearest, constants.W_OK).then(
+    () => diskProblem(dataDir),
+    () => `${nearest} cannot be written to. Set SKILLHOST_DATA to a folder that can.`,
+  );
+  return message ? [{ part: "database", level: "error", message }] : [];
+}
+
+/** A sandbox stores files and rows, so it is tried with a data folder and a database that are then thrown away. */
+async function onScratch<T>(store: Store, work: (scratch: Store) => Promise<T>): Promise<T> {
+  const dataDir = await mkdtemp(join(tmpdir(), "skillhost-doctor-"));
+  try {
+    const db = await openDatabase({ dataDir });
+    return await work({ ...store, db, settings: { ...store.settings, dataDir } }).finally(() => db.destroy());
+  } finally {
+    await rm(dataDir, { recursive: true, force: true });
   }
 }
 

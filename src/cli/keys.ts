@@ -3,6 +3,7 @@ import { readAudit } from "../access/audit.ts";
 import { keyRoles, operator } from "../access/caller.ts";
 import { type ApiKey, createKeys, type Keys } from "../access/keys.ts";
 import { keyLimits, type KeyLimits } from "../access/settings.ts";
+import type { Disk } from "../db/disk.ts";
 import { withStore } from "../service/store.ts";
 
 type Output = { json?: boolean };
@@ -43,7 +44,7 @@ export function define(command: Command): void {
     .argument("<id>", "the key's id, or the key itself")
     .option("--json", "print one JSON value")
     .action(async (id: string, { json }: Output) => {
-      const revoked = await withKeys((keys) => keys.revoke(operator, id));
+      const revoked = await withKeys((keys, disk) => disk.evenIfFull(() => keys.revoke(operator, id)));
       console.log(json ? JSON.stringify(revoked) : describe(revoked));
     });
 
@@ -70,8 +71,8 @@ export function define(command: Command): void {
     });
 }
 
-function withKeys<T>(work: (keys: Keys) => Promise<T>): Promise<T> {
-  return withStore(({ db, settings }) => work(createKeys(db, settings.config.access.limits)));
+function withKeys<T>(work: (keys: Keys, disk: Disk) => Promise<T>): Promise<T> {
+  return withStore(({ db, disk, settings }) => work(createKeys(db, settings.config.access.limits), disk));
 }
 
 function addLimit(text: string, limits: KeyLimits | undefined): KeyLimits {

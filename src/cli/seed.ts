@@ -56,24 +56,27 @@ export function define(command: Command): void {
         if (given.length > 1 && each.name) command.error("error: --name names one source.");
         const progress = showProgress();
         const signal = interruption("The seed was stopped. Nothing changed.");
-        const report = await withStore((store) => {
-          const options: SeedOptions = {
-            sources: given.map((source) => parseSource(source, store.settings.cwd, each)),
-            // An empty name, as from an unset variable, must not give a user's skills to the whole tenant.
-            owner: { tenant, user: user === undefined ? user : checkedName("user", user) },
-            dryRun,
-            allowEmpty,
-            signal,
-            onProgress: ({ source, done, total }) =>
-              progress.update(total > 0 ? `${done} of ${total} skills read from ${source}` : `Opening ${source}`),
-          };
-          if (!requireEvals) return store.registry.seed(options);
-          return seedWithEvals(store, options, {
-            tenant: tenant ?? operator.tenant,
-            signal,
-            onProgress: (done, total) => progress.update(`${done} of ${total} eval runs done`),
-          });
-        })
+        const report = await withStore(
+          (store) => {
+            const options: SeedOptions = {
+              sources: given.map((source) => parseSource(source, store.settings.cwd, each)),
+              // An empty name, as from an unset variable, must not give a user's skills to the whole tenant.
+              owner: { tenant, user: user === undefined ? user : checkedName("user", user) },
+              dryRun,
+              allowEmpty,
+              signal,
+              onProgress: ({ source, done, total }) =>
+                progress.update(total > 0 ? `${done} of ${total} skills read from ${source}` : `Opening ${source}`),
+            };
+            if (!requireEvals) return store.registry.seed(options);
+            return seedWithEvals(store, options, {
+              tenant: tenant ?? operator.tenant,
+              signal,
+              onProgress: (done, total) => progress.update(`${done} of ${total} eval runs done`),
+            });
+          },
+          { readOnly: dryRun },
+        )
           .catch((error: unknown) => {
             throw signal.aborted ? signal.reason : error;
           })

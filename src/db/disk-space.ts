@@ -19,7 +19,17 @@ export async function diskSpace(folder: string): Promise<{ free: number; total: 
 /** Whether `bytes` more can be written in the data folder without using the room that is kept for the database. */
 export async function hasRoom(dataDir: string, bytes = 0): Promise<boolean> {
   const { free, total } = await diskSpace(dataDir);
-  return free - bytes >= Math.min(RESERVE_BYTES, total / 8);
+  return free - bytes >= reserveOf(total);
+}
+
+/** A deleted skill's files stay for a day. So skills stop at twice the reserve, and are never what stops the sandboxes. */
+export async function hasRoomForSkill(dataDir: string, bytes: number): Promise<boolean> {
+  const { free, total } = await diskSpace(dataDir);
+  return free - bytes >= 2 * reserveOf(total);
+}
+
+function reserveOf(total: number): number {
+  return Math.min(RESERVE_BYTES, total / 8);
 }
 
 /** The error for a write that `hasRoom` refuses. */

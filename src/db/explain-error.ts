@@ -1,7 +1,9 @@
 import { codeOf, messageOf, SkillhostError } from "../errors/skillhost-error.ts";
 
-/** SQLite's and the system's codes, and PostgreSQL's class 53100. */
-const FULL = /^(SQLITE_FULL|ENOSPC|EDQUOT|53100)$/;
+/** SQLite's and the system's codes, and PostgreSQL's class 53100. SHMSIZE is a log index that could not grow. */
+const FULL = /^(SQLITE_FULL|SQLITE_IOERR_SHMSIZE|ENOSPC|EDQUOT|53100)$/;
+/** deepagents' backends report a failure by its message alone. */
+const FULL_MESSAGE = /^(database or disk is full|could not extend file .*No space left on device)/;
 /**
  * PostgreSQL's classes 08, 53 and 57 are connections, resources, and shutdowns or a statement that timed out.
  * 25006 is a read-only standby, 25P03 a transaction that stalled, and 40P01 a deadlock.
@@ -16,15 +18,19 @@ const DISCONNECTED =
 export function explainError(error: unknown): SkillhostError {
   if (error instanceof SkillhostError) return error;
   const code = codeOf(error);
-  if (FULL.test(code)) return diskFull(error);
+  if (FULL.test(code) || FULL_MESSAGE.test(messageOf(error))) return diskFull(error);
   if (UNAVAILABLE.test(code) || DISCONNECTED.test(messageOf(error))) return databaseUnavailable(error);
   return new SkillhostError(500, "internal_error", "Something went wrong on the server; its log has the details.", {
     cause: error,
   });
 }
 
+export function isDiskFull(error: unknown): boolean {
+  return explainError(error).code === "disk_full";
+}
+
 export function diskFull(cause?: unknown): SkillhostError {
-  return new SkillhostError(503, "disk_full", "The server's disk is full. Free some space.", {
+  return new SkillhostError(503, "disk_full", "The server's disk is full. Delete threads, or free some space.", {
     cause,
     retryAfterSeconds: 5,
   });

@@ -4,6 +4,7 @@ import type { Agents } from "../agent/agents.ts";
 import type { Policy } from "../agent/policy/policy.ts";
 import type { Toolbox } from "../agent/toolbox/toolbox.ts";
 import type { Database } from "../db/database.ts";
+import type { Disk } from "../db/disk.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { Runs } from "../runs/runs.ts";
 import type { RunSettings } from "../runs/settings.ts";
@@ -18,6 +19,7 @@ import type { HttpSettings } from "./settings.ts";
 export interface Service {
   config: { http: HttpSettings; runs: RunSettings; skills: SkillSettings };
   db: Database;
+  disk: Disk;
   access: Access;
   registry: Registry;
   agents: Agents;

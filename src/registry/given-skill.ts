@@ -1,4 +1,5 @@
 import type { Database } from "../db/database.ts";
+import { noRoom } from "../db/disk-space.ts";
 import type { SkillRow, VersionRow } from "../db/tables/catalog.ts";
 import { SkillhostError } from "../errors/skillhost-error.ts";
 import { placeOf } from "../skills/diagnostics.ts";
@@ -31,7 +32,9 @@ export async function readGiven({ config, diagnoseTools }: RegistryParts, files:
   throw new SkillhostError(tooLarge ? 413 : 400, tooLarge ? "limit_exceeded" : "invalid_skill", message);
 }
 
-export async function storeGiven(db: Database, given: Given): Promise<Given> {
+export async function storeGiven({ db, hasRoom }: RegistryParts, given: Given): Promise<Given> {
+  const bytes = given.skill.files.reduce((sum, { size }) => sum + size, 0);
+  if (hasRoom && !(await hasRoom(bytes))) throw noRoom();
   const writer = createContentWriter(db);
   await writer.add(given.skill);
   await writer.flush();

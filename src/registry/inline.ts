@@ -22,7 +22,7 @@ export async function addInline(
     if (byName.has(name)) throw new SkillhostError(400, "invalid_skill", `Two inline skills are named "${name}".`);
     byName.set(name, given);
   }
-  for (const given of byName.values()) await storeGiven(parts.db, given);
+  for (const given of byName.values()) await storeGiven(parts, given);
   const scope = scopeOf(owner, threadId);
   await changeCatalog(parts.db, null, async ({ tx, save }) => {
     for (const given of byName.values()) {

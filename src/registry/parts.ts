@@ -15,6 +15,8 @@ export interface RegistryParts {
   embedder?: Embedder | undefined;
   /** The kinds of source that extensions add. */
   kinds?: Record<string, SourceKind> | undefined;
+  /** Whether a skill of this size may be stored. Only what the operator seeds is not asked about. */
+  hasRoom?: ((bytes: number) => Promise<boolean>) | undefined;
   missingTools?: MissingTools;
   diagnoseTools?: DiagnoseTools;
 }

@@ -12,7 +12,7 @@ export async function propose(
   files: FileContent[],
   { dryRun }: { dryRun?: boolean } = {},
 ): Promise<{ name: string; version: string }> {
-  const given = await storeGiven(parts.db, await readGiven(parts, files));
+  const given = await storeGiven(parts, await readGiven(parts, files));
   const scope = scopeOf({ tenant, user: "" });
   const { name } = given.skill.info;
   return changeCatalog(parts.db, { tenant, user, role: "chat", keyId: "" }, async ({ tx, save }) => {

@@ -1,5 +1,7 @@
 import type { Owner } from "../access/caller.ts";
 import type { Database } from "../db/database.ts";
+import type { Disk } from "../db/disk.ts";
+import { isDiskFull } from "../db/explain-error.ts";
 import { SkillhostError } from "../errors/skillhost-error.ts";
 import type { ThreadHistory, ThreadSummary } from "../events/thread.ts";
 import type { Registry } from "../registry/registry.ts";
@@ -10,6 +12,8 @@ import { getRun, isOpen, latestRun } from "./run-rows.ts";
 import type { Runs } from "./runs.ts";
 import { readThread } from "./stored-log.ts";
 import { getThread, listThreads, type Thread } from "./thread-rows.ts";
+
+const PIECE_ROWS = 50;
 
 export interface Threads {
   list(owner: Owner, page: { limit: number; after?: string }): Promise<{ data: ThreadSummary[]; has_more: boolean }>;
@@ -26,11 +30,13 @@ export interface Threads {
 
 export function createThreads({
   db,
+  disk,
   registry,
   sandboxes,
   runs,
 }: {
   db: Database;
+  disk: Disk;
   registry: Registry;
   sandboxes: Sandboxes;
   runs: Runs;
@@ -59,6 +65,33 @@ export function createThreads({
       .execute();
   }
 
+  /** On a full disk, what the thread holds may have to go first, since one large transaction needs room of its own. */
+  async function erase(thread: Thread, usedBefore: number): ReturnType<typeof retire> {
+    const outcome = await retire(thread, usedBefore).catch(async (error: unknown) => {
+      if (!isDiskFull(error)) throw error;
+      await disk.reclaim();
+      await purge(thread);
+      await deleteLogInPieces(thread);
+      return retire(thread, usedBefore);
+    });
+    if (outcome === "gone") await purge(thread);
+    return outcome;
+  }
+
+  /** From its end, so that what is left is a whole beginning if the server dies meanwhile. */
+  async function deleteLogInPieces({ id }: Thread): Promise<void> {
+    const runs = db.selectFrom("runs").select("id").where("thread_id", "=", id).orderBy("position", "desc");
+    for (const run of await runs.execute()) {
+      const log = db.selectFrom("run_log").select("seq").where("run_id", "=", run.id);
+      const piece = db
+        .deleteFrom("run_log")
+        .where("run_id", "=", run.id)
+        .where("seq", "in", log.orderBy("seq", "desc").limit(PIECE_ROWS));
+      while ((await piece.executeTakeFirst()).numDeletedRows > 0) await disk.reclaim();
+      await db.deleteFrom("runs").where("id", "=", run.id).execute();
+    }
+  }
+
   async function endRun(owner: Owner, thread: Thread): Promise<void> {
     const run = await latestRun(db, thread.id);
     if (!run || !isOpen(run) || (await runs.cancel(owner, run.id)).status !== "running") return;
@@ -84,11 +117,10 @@ export function createThreads({
 
     async remove(owner, name) {
       const thread = await getThread(db, owner, name);
-      await endRun(owner, thread);
-      if ((await retire(thread, Infinity)) === "busy") {
+      const outcome = await disk.evenIfFull(() => endRun(owner, thread).then(() => erase(thread, Infinity)));
+      if (outcome === "busy") {
         throw new SkillhostError(409, "thread_busy", "A new run has just started on the thread. Delete it again.");
       }
-      await purge(thread);
     },
 
     purge,
@@ -100,8 +132,10 @@ export function createThreads({
         .selectAll()
         .where("updated_at", "<", before)
         .where("id", "not in", running);
-      for (let thread; !signal.aborted && (thread = await stale.limit(1).executeTakeFirst());) {
-        if ((await retire(thread, before)) === "gone") await purge(thread);
+      while (!signal.aborted) {
+        const thread = await stale.limit(1).executeTakeFirst();
+        if (!thread) return;
+        await disk.evenIfFull(() => erase(thread, before));
       }
     },
 

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout } from "node:timers/promises";
 import { sql } from "kysely";
-import { databaseUnavailable, diskFull, explainError } from "../db/explain-error.ts";
+import { databaseUnavailable, diskFull, explainError, isDiskFull } from "../db/explain-error.ts";
 import { serverStopping, SkillhostError } from "../errors/skillhost-error.ts";
 import { oneAtATime } from "../waiting/one-at-a-time.ts";
 import { within } from "../waiting/within.ts";
@@ -155,7 +155,11 @@ export async function startWorker(parts: RunParts, settings: RunSettings): Promi
     if (draining) throw serverStopping();
   }
 
-  await beat();
+  // A server has to start on a full disk, so that threads can be deleted through it.
+  await beat().catch((error: unknown) => {
+    if (!isDiskFull(error)) throw error;
+    faults.set(beat, error);
+  });
   // Each in a loop of its own, so that one which waits for a lock delays no heartbeat and no cancel.
   const supervising = Promise.all([beat, tendOwn, reap, endWaitingOfRevoked].map(repeat));
 

@@ -1,8 +1,8 @@
-import { statfs } from "node:fs/promises";
 import { createAccess } from "../access/access.ts";
 import { createAgents } from "../agent/agents.ts";
 import { createPolicy } from "../agent/policy/policy.ts";
 import { createToolbox } from "../agent/toolbox/toolbox.ts";
+import { diskSpace } from "../db/disk-space.ts";
 import { diskFull } from "../db/explain-error.ts";
 import type { Service } from "../http/service.ts";
 import { createInterpreter } from "../interpreter/interpreter.ts";
@@ -16,12 +16,13 @@ import { createMetrics } from "../telemetry/metrics.ts";
 import { requireSharedData } from "./shared-data.ts";
 import type { Store } from "./store.ts";
 import { startUpkeep } from "./upkeep.ts";
+import { watchDisk } from "./watch-disk.ts";
 
 const MINIMUM_FREE_BYTES = 2 ** 20;
 
 /** The one place where the parts are wired together. Closing the service closes the store. */
 export async function openService(store: Store): Promise<Service> {
-  const { db, registry, log, extensions } = store;
+  const { db, disk, registry, log, extensions } = store;
   const { config, env, dataDir } = store.settings;
   const closers = [store.close];
   async function close(): Promise<void> {
@@ -33,7 +34,7 @@ export async function openService(store: Store): Promise<Service> {
     closers.push(startLangSmith(config.tracing, env, log));
     const metrics = createMetrics();
     const policy = createPolicy(config.policy);
-    const sandboxes = await createSandboxes({ db, dataDir, config: config.sandbox, env, log });
+    const sandboxes = await disk.evenIfFull(() => createSandboxes({ db, dataDir, config: config.sandbox, env, log }));
     closers.push(() => sandboxes.close());
     const toolbox = createToolbox({ config: config.tools, env, log, registry, extra: extensions.tools });
     const interpreter = createInterpreter(config.interpreter);
@@ -55,14 +56,15 @@ export async function openService(store: Store): Promise<Service> {
     const worker = await startWorker({ db, sandboxes, log, metrics }, config.runs);
     closers.push(() => worker.close());
     if (store.settings.databaseUrl && sandboxes.kind !== "daytona")
-      await requireSharedData({ db, dataDir, log }, worker.id, config.runs);
+      await disk.evenIfFull(() => requireSharedData({ db, dataDir, log }, worker.id, config.runs));
     const runs = createRuns({ db, registry, agents, worker, settings: config.runs });
-    const threads = createThreads({ db, registry, sandboxes, runs });
-    closers.push(startUpkeep({ registry, sandboxes, threads, log }, config.runs));
+    const threads = createThreads({ db, disk, registry, sandboxes, runs });
+    closers.push(startUpkeep({ registry, sandboxes, threads, log }, config.runs), watchDisk(store));
 
     return {
       config,
       db,
+      disk,
       registry,
       agents,
       runs,
@@ -86,9 +88,8 @@ export async function openService(store: Store): Promise<Service> {
       }),
       drain: () => worker.drain(),
       async checkReady() {
+        if ((await diskSpace(dataDir)).free < MINIMUM_FREE_BYTES) throw diskFull();
         await worker.checkReady();
-        const disk = await statfs(dataDir).catch(() => undefined);
-        if (disk && disk.bavail * disk.bsize < MINIMUM_FREE_BYTES) throw diskFull();
       },
     };
   } catch (error) {

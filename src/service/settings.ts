@@ -12,6 +12,8 @@ export interface Settings {
   cwd: string;
   dataDir: string;
   databaseUrl: string | undefined;
+  /** The database's tables may be made beside another application's. */
+  shareSchema: boolean;
   host: string;
   port: number;
   config: Config;
@@ -27,10 +29,11 @@ const variables = z.object({
     .optional(),
   SKILLHOST_CONFIG: z.string().optional(),
   SKILLHOST_API_KEY: z.string().optional(),
-  DATABASE_URL: z
+  SKILLHOST_DATABASE_URL: z
     .string()
-    .regex(/^postgres(ql)?:\/\//, "must start with postgres://; leave it unset for SQLite")
+    .regex(/^(postgres(ql)?:\/\/|sqlite$)/, 'must start with postgres://, or be "sqlite"')
     .optional(),
+  SKILLHOST_SHARE_SCHEMA: z.stringbool("must be true or false").default(false),
   HOST: z.string().default("127.0.0.1"),
   PORT: z.coerce.number("must be a port number").int("must be a port number").min(0).max(65_535).default(8080),
 });
@@ -65,7 +68,8 @@ export async function loadSettings({
     env,
     cwd,
     dataDir: resolve(cwd, values.SKILLHOST_DATA),
-    databaseUrl: values.DATABASE_URL,
+    databaseUrl: databaseUrlOf(values.SKILLHOST_DATABASE_URL, env.DATABASE_URL),
+    shareSchema: values.SKILLHOST_SHARE_SCHEMA,
     host: values.HOST,
     port: values.PORT,
     config: existsSync(configFile) ? await readYamlFile(configFile, configSchema) : configSchema.parse({}),
@@ -82,6 +86,15 @@ function parseVariables(env: NodeJS.ProcessEnv): z.output<typeof variables> {
   const { data, error } = variables.safeParse(env);
   if (data) return data;
   throw invalid(error.issues.map(({ path, message }) => `${path.join(".")} ${message}.`).join(" "));
+}
+
+/** Many applications read DATABASE_URL, so the one in this folder may not be meant for skillhost. */
+function databaseUrlOf(own: string | undefined, common: string | undefined): string | undefined {
+  if (own) return own === "sqlite" ? undefined : own;
+  if (!common || /^postgres(ql)?:\/\//.test(common)) return common;
+  throw invalid(
+    "DATABASE_URL must start with postgres://. For SQLite, leave it unset or set SKILLHOST_DATABASE_URL=sqlite.",
+  );
 }
 
 function invalid(message: string): SkillhostError {

@@ -2,8 +2,12 @@ import type { Logger } from "pino";
 import { missingTools } from "../agent/toolbox/missing-tools.ts";
 import { diagnoseTools } from "../agent/toolbox/script-tool.ts";
 import { diagnoseChecks } from "../checks/quality-checks.ts";
+import { refillBallast } from "../db/ballast.ts";
 import type { Database } from "../db/database.ts";
-import { openDatabase } from "../db/open-database.ts";
+import { type Disk, openDisk } from "../db/disk.ts";
+import { hasRoomForSkill } from "../db/disk-space.ts";
+import { explainError, isDiskFull } from "../db/explain-error.ts";
+import { type DatabaseOptions, openDatabase } from "../db/open-database.ts";
 import { createRegistry, type Registry } from "../registry/registry.ts";
 import { openEmbedder } from "../registry/search/embedder.ts";
 import { createLogger } from "../telemetry/logger.ts";
@@ -14,17 +18,26 @@ import { loadSettings, type Settings } from "./settings.ts";
 export interface Store {
   settings: Settings;
   db: Database;
+  disk: Disk;
   registry: Registry;
   extensions: Required<Extension>;
   log: Logger;
   close: () => Promise<void>;
 }
 
-export async function openStore(settings: Settings, log: Logger = createLogger(settings.env)): Promise<Store> {
-  const { env, cwd, dataDir, config } = settings;
+type StoreOptions = Pick<DatabaseOptions, "readOnly">;
+
+export async function openStore(
+  settings: Settings,
+  log: Logger = createLogger(settings.env),
+  { readOnly }: StoreOptions = {},
+): Promise<Store> {
+  const { env, cwd, dataDir, config, databaseUrl: url, shareSchema } = settings;
   const extensions = await loadExtensions(settings);
   const embedder = await openEmbedder(config.search, env);
-  const db = await openDatabase({ dataDir, url: settings.databaseUrl });
+  const db = await openDatabase({ dataDir, url, shareSchema, readOnly });
+  const disk = await openDisk(db, dataDir);
+  if (!url && !readOnly) await refillBallast(dataDir);
   const provided = extensions.tools.map(({ name }) => name);
   const registry = createRegistry({
     db,
@@ -33,6 +46,7 @@ export async function openStore(settings: Settings, log: Logger = createLogger(s
     log,
     cwd,
     embedder,
+    hasRoom: url ? undefined : (bytes) => hasRoomForSkill(dataDir, bytes),
     kinds: extensions.sources,
     missingTools: (info) => missingTools(info, config.tools, provided),
     diagnoseTools: async (info, path) => [...(await diagnoseTools(info, path)), ...diagnoseChecks(info, path)],
@@ -41,13 +55,15 @@ export async function openStore(settings: Settings, log: Logger = createLogger(s
     await registry.close();
     await db.destroy();
   }
-  return { settings, db, registry, extensions, log, close };
+  return { settings, db, disk, registry, extensions, log, close };
 }
 
-export async function withStore<T>(work: (store: Store) => Promise<T>): Promise<T> {
-  const store = await openStore(await loadSettings());
+export async function withStore<T>(work: (store: Store) => Promise<T>, options?: StoreOptions): Promise<T> {
+  const store = await openStore(await loadSettings(), undefined, options);
   try {
     return await work(store);
+  } catch (error) {
+    throw isDiskFull(error) ? explainError(error) : error;
   } finally {
     await store.close();
   }

@@ -7,11 +7,12 @@ export const mainFile = fileURLToPath(new URL("../../dist/main.js", import.meta.
 /** What a child process needs of this machine, and none of the developer's keys or settings. */
 export const machineEnv = { PATH: process.env.PATH, HOME: process.env.HOME, TMPDIR: process.env.TMPDIR };
 
-/** Runs the built `skillhost` command to its end. */
-export function skillhost(args: string[], { cwd = tempFolder(), env = {}, input = "" } = {}) {
+/** Runs the built `skillhost` command to its end. `wrapper` is a command that starts it. */
+export function skillhost(args: string[], { cwd = tempFolder(), env = {}, input = "", wrapper = [] as string[] } = {}) {
   return new Promise<{ code: number | null; stdout: string; stderr: string }>((resolve) => {
     const options = { cwd, env: { ...machineEnv, ...env }, maxBuffer: 1 << 28 };
-    const child = execFile(process.execPath, [mainFile, ...args], options, (_error, stdout, stderr) =>
+    const [program, ...words] = [...wrapper, process.execPath, mainFile, ...args];
+    const child = execFile(program!, words, options, (_error, stdout, stderr) =>
       resolve({ code: child.exitCode, stdout, stderr }),
     );
     child.stdin?.end(input);

@@ -6,10 +6,16 @@ import { client } from "./client.ts";
 
 /** `skillhost serve` as a process of its own, for tests that signal or kill it. */
 export async function spawnServer(
-  { cwd, env, main = mainFile }: { cwd: string; env: NodeJS.ProcessEnv; main?: string },
+  {
+    cwd,
+    env,
+    main = mainFile,
+    wrapper = [],
+  }: { cwd: string; env: NodeJS.ProcessEnv; main?: string; wrapper?: string[] },
   args: string[] = [],
 ) {
-  const child = spawn(process.execPath, [main, "serve", ...args], { cwd, env });
+  const [program, ...words] = [...wrapper, process.execPath, main, "serve", ...args];
+  const child = spawn(program!, words, { cwd, env });
   const exited = once(child, "exit").then(([code]) => code as number | null);
   onTestFinished(async () => {
     child.kill("SIGKILL");

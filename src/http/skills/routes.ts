@@ -50,7 +50,7 @@ export const skillRoutes: FastifyPluginAsyncZod<{ service: Service }> = async (a
       },
     },
     async ({ caller, params }) => {
-      const { id } = await skills.delete(caller, params.skill);
+      const { id } = await service.disk.evenIfFull(() => skills.delete(caller, params.skill));
       return { id, object: "skill.deleted" as const, deleted: true };
     },
   );

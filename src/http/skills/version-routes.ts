@@ -53,7 +53,9 @@ export const versionRoutes: FastifyPluginAsyncZod<{ service: Service }> = async 
       },
     },
     async ({ caller, params }) => {
-      const { id, version } = await skills.deleteVersion(caller, params.skill, params.version);
+      const { id, version } = await service.disk.evenIfFull(() =>
+        skills.deleteVersion(caller, params.skill, params.version),
+      );
       return { id, object: "skill.version.deleted" as const, deleted: true, version };
     },
   );

@@ -2,6 +2,8 @@ import { existsSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import type { Logger } from "pino";
 import { inChunks } from "../../db/chunks.ts";
+import { isPostgres } from "../../db/dialect.ts";
+import { isDiskFull } from "../../db/explain-error.ts";
 import { toolWarnings } from "../diagnose.ts";
 import { everyone } from "../scope.ts";
 import type { SeedReport } from "./report.ts";
@@ -12,17 +14,27 @@ const MAX_LOGGED = 50;
 
 /** What `serve` loads as it starts. There is no report when it leaves the store as it is. */
 export async function start(parts: SeedParts): Promise<SeedReport | undefined> {
-  const { db, env, cwd, log } = parts;
+  const { db, cwd, log } = parts;
   const { revision } = await db.selectFrom("catalog_clock").select("revision").executeTakeFirstOrThrow();
   const hasManifest = existsSync(manifestFile(cwd));
   // Replicas may run different releases of the manifest, and must not undo one another's seeds.
-  if (revision > 0 && (env.DATABASE_URL || !hasManifest)) {
+  if (revision > 0 && (isPostgres(db) || !hasManifest)) {
     logDiagnostics(log, await storedToolWarnings(parts));
     return undefined;
   }
-  const report = await seed(parts, { lenient: true, ...(!hasManifest && { sources: [bundled], passing: true }) });
-  logReport(log, report);
-  return report;
+  try {
+    const report = await seed(parts, { lenient: true, ...(!hasManifest && { sources: [bundled], passing: true }) });
+    logReport(log, report);
+    return report;
+  } catch (error) {
+    // The server has to start, since deleting threads through it is how the disk gets room again.
+    if (!isDiskFull(error)) throw error;
+    log.error(
+      { code: "disk_full" },
+      "The disk is full, so the skills stay as they were. Once it has room, run `skillhost seed`.",
+    );
+    return undefined;
+  }
 }
 
 export function logReport(log: Logger, report: SeedReport): void {

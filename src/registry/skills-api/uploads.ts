@@ -29,7 +29,7 @@ export function createUploads(parts: RegistryParts): Uploads {
     async create(caller, files, name = narrowestOf(caller)) {
       const scope = scopeNamed(caller, name);
       requireWriter(caller, scope);
-      const given = await storeGiven(db, await readGiven(parts, files));
+      const given = await storeGiven(parts, await readGiven(parts, files));
       return changeCatalog(db, caller, async ({ tx, save }) => {
         const { skill, version } = nextVersion(await skillFor(tx, scope, given), uploaded(caller, given));
         const detail = { version: String(version.version), default: true };
@@ -45,7 +45,7 @@ export function createUploads(parts: RegistryParts): Uploads {
         const message = `These files are the skill "${given.skill.info.name}", not "${name}". Change the name in SKILL.md, or upload them as a new skill.`;
         throw new SkillhostError(400, "name_mismatch", message);
       }
-      await storeGiven(db, given);
+      await storeGiven(parts, given);
       return changeCatalog(db, caller, async ({ tx, save }) => {
         const { skill, version } = nextVersion((await findSkills(tx, caller, id))[0], uploaded(caller, given));
         const next = asDefault || skill.status === "pending" ? withDefault(skill, version.version) : skill;
