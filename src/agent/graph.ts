@@ -32,6 +32,9 @@ const UNUSED = [
   "UnsupportedContentMiddleware",
 ];
 
+/** turn.max_steps and turn.max_calls bound a run, and each call can be a step of the graph. */
+const NO_LIMIT = Number.MAX_SAFE_INTEGER;
+
 export async function buildGraph(definition: Definition, parts: GraphParts): Promise<Graph> {
   const filesystem = filesystemMiddleware();
   const fetchUrl = fetchUrlTool(parts.config.tools.fetch);
@@ -64,7 +67,7 @@ export async function buildGraph(definition: Definition, parts: GraphParts): Pro
   return (scope, signal) => {
     const context = { scope: new ScopeHandle(scope) };
     const done = withTracing(parts.config.tracing, (callbacks) =>
-      agent.invoke({ messages: [] }, { context, signal, callbacks }),
+      agent.invoke({ messages: [] }, { context, signal, callbacks, recursionLimit: NO_LIMIT }),
     );
     // Where LangChain keeps the context in async storage, each idle socket that the run used would hold its history.
     return done.finally(() => context.scope.release());

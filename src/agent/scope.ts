@@ -40,7 +40,7 @@ export interface AgentParts {
   };
 }
 
-const CHANGING_TOOLS = new Set(["load_skill", "write_file", "edit_file", "delete"]);
+const CHANGING_TOOLS = new Set(["write_file", "edit_file", "delete"]);
 
 /** What an agent and its subagents share during a turn. */
 interface Shared {
@@ -49,7 +49,7 @@ interface Shared {
   /** Tool calls under way, other than `task`. */
   working: Set<Promise<unknown>>;
   sessions: Session[];
-  /** Settles when the last call that others must wait for is over. */
+  /** Settles when the last change by a file tool is over. */
   lastChange: Promise<unknown>;
 }
 
@@ -63,7 +63,7 @@ export class Scope {
   readonly parent: Scope | undefined;
   readonly subagent: Subagent | undefined;
   readonly conversation = new Conversation();
-  /** A call needs approval, so the loop ends as soon as the calls beside it are done. */
+  /** A call needs approval, so the loop ends as soon as the calls that overlap it are done. */
   waiting = false;
   session: Session | undefined;
   systemPrompt: string | undefined;
@@ -116,10 +116,11 @@ export class Scope {
     return openAll(this.turn.snapshot, [...this.turn.progress.skills.keys()]);
   }
 
-  /** Calls run side by side, but each waits for the loads and file changes before it: two edits at once would lose one. */
-  inOrder<T>(tool: string, call: () => Promise<T>): Promise<T> {
+  /** Subagents work side by side, but their file tools change one file at a time: two edits at once would lose one. */
+  oneChangeAtATime<T>(tool: string, call: () => Promise<T>): Promise<T> {
+    if (!CHANGING_TOOLS.has(tool)) return call();
     const result = this.shared.lastChange.then(call);
-    if (CHANGING_TOOLS.has(tool)) this.shared.lastChange = result.catch(() => {});
+    this.shared.lastChange = result.catch(() => {});
     return result;
   }
 

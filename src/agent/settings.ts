@@ -41,6 +41,7 @@ const count = z.int().positive();
 export const turnSettings = z
   .strictObject({
     max_steps: count.default(200).describe("Model calls in one run, subagents included."),
+    max_calls: count.default(32).describe("Tool calls in one reply. The rest are not run, and the model is told."),
     max_catalog_characters: count.default(16_000).describe("Characters of the system prompt that may list skills."),
     max_suggestions: z
       .int()

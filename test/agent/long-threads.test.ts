@@ -81,7 +81,8 @@ test("a first result that overflows is compacted, keeping the command's argument
   expect((await host.chat("/plan a party", { response_schema: { type: "integer" } })).output).toBe(7);
   expect(said(host.model.requests.at(-1), "user")[0]).toMatch(/Plan a party now\.[^]*<answer_format>/);
   const metrics = await host.service.metrics.text();
-  expect(metrics).toMatch(/model_call\w*_count\{outcome="ok"\} 3\n/);
+  const answered = host.model.requests.filter(({ messages }) => JSON.stringify(messages).length <= 40_000);
+  expect(/model_call\w*_count\{outcome="ok"\} (\d+)/.exec(metrics)?.[1]).toBe(String(answered.length));
 });
 
 test("a skill that nearly fills the context does not cause a compaction at every step", async () => {
@@ -93,5 +94,70 @@ test("a skill that nearly fills the context does not cause a compaction at every
     script: (request) => (isSummary(request) ? say("S") : ++steps < 9 ? call("ls", { path: "/skills" }) : say("Ok.")),
   });
   expect((await host.chat("/long")).text).toBe("Ok.");
-  expect(host.model.requests.filter(isSummary).length).toBeLessThan(4);
+  const firstParts = host.model.requests.filter((request) => said(request, "user")[0].startsWith("<transcript>"));
+  expect(firstParts.length).toBeLessThan(4);
+});
+
+/** A summarizer that keeps each fact that it is shown, and nothing else. */
+const factsIn = (request: any) => [...new Set(JSON.stringify(request.messages).match(/FACT-\d+/g))];
+
+test.each([
+  ["of known size", { "openai:small": 10_000 }, "words "],
+  ["of unknown size", {}, "words "],
+  ["that reads Chinese", { "openai:small": 10_000 }, "汉字"],
+])("every message reaches a summary, on a model %s", async (_name, context_tokens, word) => {
+  const host = await startHost({
+    skills: greeter,
+    env: { SKILLHOST_MODEL: "openai:small" },
+    config: { models: { context_tokens } },
+    script(request) {
+      const tokens = Math.ceil(Buffer.byteLength(JSON.stringify(request.messages)) / 4);
+      if (tokens > 10_000) return { status: 400, error: "This model's maximum context length is 10000 tokens." };
+      return { text: isSummary(request) ? factsIn(request).join(" ") : "Ok.", promptTokens: tokens };
+    },
+  });
+  for (let n = 0; n < 107; n++) await host.chat(`FACT-${n} ${word.repeat(130)}`, { thread_id: "t" });
+  expect(said(host.model.requests.at(-1), "user")[0]).toMatch(/<summary>\nFACT-0 /);
+  expect(factsIn(host.model.requests.at(-1))).toHaveLength(107);
+});
+
+test.each(["agent", "subagent"])("the %s's request stays word for word through compactions", async (who) => {
+  const task = `Count the <b>lines</b> & report.\n  Exactly so.`;
+  let steps = 0;
+  const host = await startHost({
+    skills: { "s/SKILL.md": skillMd("s"), "s/part.txt": "line ".repeat(800) },
+    script: small((request) => {
+      const asked = said(request, "user").join();
+      if (asked.endsWith("Delegate") && request.messages.at(-1).role === "user")
+        return call("task", { subagent_type: "general-purpose", description: task });
+      return asked.includes(task) && ++steps < 30 ? call("read_file", { file_path: "/skills/s/part.txt" }) : say("Ok.");
+    }),
+  });
+  await host.chat(filler(0).repeat(2), { thread_id: "t" });
+  await host.chat(who === "agent" ? task : "Delegate", { thread_id: "t" });
+  expect(steps).toBe(30);
+  expect(host.model.requests.filter(isSummary).length).toBeGreaterThan(2);
+  const last = host.model.requests.findLast((request) => said(request, "user")[0].includes("THE SUMMARY"));
+  expect(said(last, "user")).toEqual([expect.stringMatching(/go on from there\.\n\nCount the <b>/)]);
+});
+
+test.each([
+  ["empty", { text: " " }],
+  ["cut off", { text: "The user wan", finishReason: "length" }],
+])("a summary that is %s is asked for again, and never replaces a message", async (fault, bad) => {
+  let badReplies = 4;
+  const host = await startHost({
+    skills: greeter,
+    env: { SKILLHOST_MODEL: "openai:small" },
+    config: { models: { context_tokens: { "openai:small": 3000 } } },
+    script: (request) =>
+      !isSummary(request) ? say("Ok.") : badReplies-- > 0 ? bad : say(`Has ${factsIn(request).join()}`),
+  });
+  await host.chat("FACT-1", { thread_id: "t" });
+  expect((await host.chat(`FACT-2 ${filler(0)}`, { thread_id: "t" })).error).toMatchObject({
+    code: "compaction_failed",
+    message: expect.stringContaining(fault),
+  });
+  expect((await host.chat(`FACT-3 ${filler(1)}`, { thread_id: "t" })).text).toBe("Ok.");
+  expect(said(host.model.requests.at(-1), "user")[0]).toMatch(/<summary>\nHas FACT-1,FACT-2\n[^]*FACT-3/);
 });

@@ -21,6 +21,8 @@ export interface Reply {
   /** Each chunk waits for this, so a test can hold an answer half-way. */
   beforeChunk?(index: number): unknown;
   finishReason?: string;
+  /** The size of the context that the reply reports. */
+  promptTokens?: number;
 }
 
 export interface ModelRequest {
@@ -42,7 +44,7 @@ export interface ModelServer {
   close(): Promise<void>;
 }
 
-/** The usage that every reply reports. */
+/** The usage that a reply reports by default. */
 const USAGE = {
   prompt_tokens: 100,
   completion_tokens: 10,
@@ -112,6 +114,8 @@ async function send(response: ServerResponse, request: ModelRequest, reply: Repl
     function: { name, arguments: typeof args === "string" ? args : JSON.stringify(args) },
   }));
   const finish_reason = reply.finishReason ?? (calls.length > 0 ? "tool_calls" : "stop");
+  const { promptTokens = USAGE.prompt_tokens } = reply;
+  const usage = { ...USAGE, prompt_tokens: promptTokens, total_tokens: promptTokens + USAGE.completion_tokens };
 
   if (!request.stream) {
     const message = {
@@ -122,7 +126,7 @@ async function send(response: ServerResponse, request: ModelRequest, reply: Repl
     };
     const choices = [{ index: 0, message, finish_reason }];
     response.writeHead(200, { "content-type": "application/json", ...reply.headers });
-    response.end(JSON.stringify({ ...head, object: "chat.completion", choices, usage: USAGE }));
+    response.end(JSON.stringify({ ...head, object: "chat.completion", choices, usage }));
     return;
   }
 
@@ -152,6 +156,6 @@ async function send(response: ServerResponse, request: ModelRequest, reply: Repl
     return;
   }
   response.write(chunk({}, finish_reason));
-  if (request.stream_options?.include_usage) response.write(event({ choices: [], usage: USAGE }));
+  if (request.stream_options?.include_usage) response.write(event({ choices: [], usage }));
   response.end("data: [DONE]\n\n");
 }

@@ -1,9 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { AIMessage } from "@langchain/core/messages";
-import { type AgentMiddleware, createMiddleware } from "langchain";
+import { type AgentMiddleware, createMiddleware, type ModelRequest } from "langchain";
 import { SkillhostError } from "../../errors/skillhost-error.ts";
 import type { ToolCall } from "../../events/run-result.ts";
 import { usageOf } from "../../events/usage.ts";
+import { authorize } from "../authorize.ts";
+import { nextCalls } from "../call-order.ts";
 import type { Entry } from "../entry.ts";
 import { measureModel } from "../measure-model.ts";
 import { resultEntries, toLangChainCall } from "../messages.ts";
@@ -14,7 +16,7 @@ const MOST_REPEATS = 8;
 
 /**
  * Decides the graph's next step from the log. Calls that are logged but unanswered are made without asking the model
- * again, which is how a run goes on after an approval, in any process and in subagents too.
+ * again, which is how they keep their order, and how a run goes on after an approval, in any process and in subagents too.
  */
 export function modelStepMiddleware(): AgentMiddleware {
   return createMiddleware({
@@ -25,13 +27,14 @@ export function modelStepMiddleware(): AgentMiddleware {
       const modelSettings = { sampling: turn.options.sampling, onDelta: scope.subagent ? undefined : turn.stream };
       while (!scope.waiting) {
         turn.signal.throwIfAborted();
-        if (conversation.pending.size > 0) return askFor([...conversation.pending.values()]);
+        if (conversation.pending.size > 0) return askFor(nextCalls(scope));
         checkLimits(scope);
         const reply = await measureModel(scope, async () => handler({ ...request, modelSettings }), usageOf);
         await scope.record(replyEntries(scope, reply));
         const isFinal = !reply.tool_calls?.length && !reply.invalid_tool_calls?.length;
         if (isFinal && (scope.subagent || (await reviewAnswer(scope, request.model)))) return new AIMessage(reply.text);
       }
+      await requestLaterApprovals(scope, request.tools);
       return new AIMessage("");
     },
   });
@@ -41,6 +44,20 @@ export function modelStepMiddleware(): AgentMiddleware {
 function askFor(calls: ToolCall[]): AIMessage {
   const tool_calls = calls.map((call) => toLangChainCall({ ...call, name: call.name.replace(/^extract-/, "_$&") }));
   return new AIMessage({ content: "", tool_calls });
+}
+
+/** The calls after one that waits have not started. Those that will need approval too are asked for in the same stop. */
+async function requestLaterApprovals(scope: Scope, builtIn: ModelRequest["tools"]): Promise<void> {
+  const { approvals, decisions } = scope.turn.progress;
+  for (const call of scope.conversation.pending.values()) {
+    if (approvals.has(call.call_id) || decisions.has(call.call_id)) continue;
+    const { type } = await authorize(
+      scope,
+      call,
+      builtIn.find(({ name }) => name === call.name),
+    );
+    if (type === "approval") await scope.record([{ type: "approval.requested", ...call }]);
+  }
 }
 
 function checkLimits({ turn: { progress, maxTokens }, parts }: Scope): void {
@@ -65,7 +82,7 @@ function checkLimits({ turn: { progress, maxTokens }, parts }: Scope): void {
   }
 }
 
-function replyEntries({ conversation, turn }: Scope, reply: AIMessage): Entry[] {
+function replyEntries({ conversation, turn, parts }: Scope, reply: AIMessage): Entry[] {
   const taken = new Set<string>();
   // Some models leave ids out, or number them from zero in every reply.
   function toCall(id: string | undefined, name: string | undefined, args: ToolCall["arguments"]): ToolCall {
@@ -80,12 +97,15 @@ function replyEntries({ conversation, turn }: Scope, reply: AIMessage): Entry[] 
     error,
   }));
   const calls = [...valid, ...malformed.map(({ call }) => call)];
+  const { max_calls } = parts.config.turn;
+  const tooMany = `Not run: one reply may make ${max_calls} calls. Make it again if you still need it.`;
   const provider = Object.keys(reply.additional_kwargs).length > 0 ? reply.additional_kwargs : undefined;
   const truncated = reply.response_metadata.finish_reason === "length" || undefined;
   return [
     { type: "thread.usage", usage: usageOf(reply), step: true },
     { type: "thread.assistant", text: reply.text, calls, provider, truncated },
     ...calls.map((call): Entry => ({ type: "tool.called", ...call })),
+    ...valid.slice(max_calls).flatMap((call) => resultEntries(call, tooMany, true)),
     ...malformed.flatMap(({ call, error = "The arguments are not JSON." }) => resultEntries(call, error, true)),
   ];
 }

@@ -1,5 +1,6 @@
 import { SystemMessage } from "@langchain/core/messages";
 import { type AgentMiddleware, createMiddleware } from "langchain";
+import { withoutTags } from "../../text/xml.ts";
 import { type Scope, scopeOf } from "../scope.ts";
 import { loadSkillTool, searchSkillsTool } from "../tools/catalog-tools.ts";
 
@@ -18,11 +19,6 @@ export function skillsMiddleware(): AgentMiddleware {
       return handler({ ...request, systemMessage: new SystemMessage(text) });
     },
   });
-}
-
-/** It escapes no more than it must, since the model copies this text when it edits the file. */
-function withoutTags(text: string): string {
-  return text.replace(/<(?=[a-z_]|\s*\/)/gi, "&lt;");
 }
 
 /** What changes least comes first, for the providers' prompt caches. */

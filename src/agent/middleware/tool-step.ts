@@ -26,7 +26,9 @@ export function toolStepMiddleware(): AgentMiddleware {
       const scope = scopeOf(request.runtime);
       const { id = "", args } = request.toolCall;
       const { name } = scope.conversation.pending.get(id) ?? request.toolCall;
-      const work = scope.inOrder(name, () => step(scope, { call_id: id, name, arguments: args }, request, handler));
+      const work = scope.oneChangeAtATime(name, () =>
+        step(scope, { call_id: id, name, arguments: args }, request, handler),
+      );
       if (name !== "task") scope.shared.working.add(work);
       await work.finally(() => scope.shared.working.delete(work));
       // The model gets its messages from the log, so the graph needs to know only that the call is over.

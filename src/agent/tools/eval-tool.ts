@@ -7,6 +7,7 @@ import { messageOf } from "../../errors/skillhost-error.ts";
 import type { ToolCall } from "../../events/run-result.ts";
 import { evalDescription, type Session } from "../../interpreter/interpreter.ts";
 import { authorize } from "../authorize.ts";
+import { codeCallOrder } from "../call-order.ts";
 import { resultEntries, toLangChainCall } from "../messages.ts";
 import { openForModel } from "../open-skill.ts";
 import { stringArgument } from "../policy/rule.ts";
@@ -44,13 +45,14 @@ export function evalTool(callable: StructuredTool[]): StructuredTool {
   }
 
   function openSession(scope: Scope): Session {
+    const inOrder = codeCallOrder(scope);
     const session = scope.parts.interpreter.open({
       async importSkill(name) {
         const skill = await openForModel(scope.snapshot, name, scope.skillsInUse.loaded);
         scope.turn.progress.uses.of(skill);
         return skill;
       },
-      callTool: (name, args) => scope.inOrder(name, () => callTool(scope, name, args)),
+      callTool: (name, args) => inOrder(name, () => scope.oneChangeAtATime(name, () => callTool(scope, name, args))),
     });
     scope.shared.sessions.push(session);
     return session;
