@@ -1,6 +1,7 @@
 import type { Kysely } from "kysely";
 import type { AccessTables } from "./tables/access.ts";
 import type { CatalogTables } from "./tables/catalog.ts";
+import type { EgressTables } from "./tables/egress.ts";
 import type { RunTables } from "./tables/runs.ts";
 import type { SandboxTables } from "./tables/sandboxes.ts";
 import type { SearchTables } from "./tables/search.ts";
@@ -11,5 +12,5 @@ import type { StatisticsTables } from "./tables/statistics.ts";
  * `bigint` (times, in milliseconds) and `bytea`, which SQLite stores as a blob.
  */
 export type Database = Kysely<
-  AccessTables & CatalogTables & RunTables & SandboxTables & SearchTables & StatisticsTables
+  AccessTables & CatalogTables & EgressTables & RunTables & SandboxTables & SearchTables & StatisticsTables
 >;

@@ -4,6 +4,7 @@ import { SkillhostError } from "../errors/skillhost-error.ts";
 import { isPostgres } from "./dialect.ts";
 import { accessTables } from "./tables/access.ts";
 import { catalogTables } from "./tables/catalog.ts";
+import { egressTables } from "./tables/egress.ts";
 import { runTables } from "./tables/runs.ts";
 import { sandboxTables } from "./tables/sandboxes.ts";
 import { searchTables } from "./tables/search.ts";
@@ -15,6 +16,9 @@ const migrations: ((db: Kysely<unknown>) => Promise<void>)[] = [
     const statements = [accessTables, catalogTables, searchTables, runTables, sandboxTables, statisticsTables].flat();
     for (const statement of statements) await sql.raw(statement).execute(db);
     await sql`insert into deployment (id) values (${randomUUID()})`.execute(db);
+  },
+  async (db) => {
+    for (const statement of [egressTables].flat()) await sql.raw(statement).execute(db);
   },
 ];
 
