@@ -2,8 +2,8 @@ import { posix } from "node:path";
 import { z } from "zod";
 import type { Attachment } from "../agent/turn.ts";
 import { type Assertion, assertion } from "../checks/assertion.ts";
-import { messageOf, SkillhostError } from "../errors/skillhost-error.ts";
 import type { Skill } from "../skills/skill.ts";
+import { invalidEvals, parseJsonFile } from "./json-file.ts";
 
 const CASES = "evals/evals.json";
 const TRIGGERS = "evals/triggers.json";
@@ -63,7 +63,7 @@ export async function readEvals(skill: Skill): Promise<Evals> {
   });
   const triggers = (await readJson(skill, TRIGGERS, triggersFile)) ?? [];
   if (cases.length + triggers.length > 0) return { cases, triggers };
-  throw invalid(`There is no case in ${CASES} and no query in ${TRIGGERS}.`);
+  throw invalidEvals(`There is no case in ${CASES} and no query in ${TRIGGERS}.`);
 }
 
 /** A file, or all that is in a folder, with its path in the workspace. */
@@ -71,7 +71,7 @@ function inputsAt({ files }: Skill, written: string, prompt: string): { name: st
   const wanted = posix.join(written.replaceAll("\\", "/"), ".");
   const found = files.filter(({ path }) => path === wanted || path.startsWith(`${wanted}/`));
   if (found.length === 0)
-    throw invalid(`${CASES}: the skill has no file ${written}. Give its path from the skill's folder.`);
+    throw invalidEvals(`${CASES}: the skill has no file ${written}. Give its path from the skill's folder.`);
   return found.map(({ path }) => ({
     path,
     name: prompt.includes("evals/") ? path : path.replace(/^evals\/(files\/)?/, ""),
@@ -79,22 +79,7 @@ function inputsAt({ files }: Skill, written: string, prompt: string): { name: st
 }
 
 async function readJson<T>(skill: Skill, path: string, schema: z.ZodType<T>): Promise<T | undefined> {
-  if (!skill.files.some((file) => file.path === path)) return undefined;
-  const bytes = await skill.read(path);
-  let value: unknown;
-  try {
-    value = JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
-  } catch (error) {
-    throw invalid(`${path} is not JSON in UTF-8: ${messageOf(error)}`);
-  }
-  const { data, error } = schema.safeParse(value);
-  if (!error) return data;
-  const faults = error.issues
-    .slice(0, 5)
-    .map((issue) => [path, z.core.toDotPath(issue.path), issue.message].filter(Boolean).join(": "));
-  throw invalid(faults.join("\n"));
-}
-
-function invalid(message: string): SkillhostError {
-  return new SkillhostError(400, "invalid_evals", message);
+  return skill.files.some((file) => file.path === path)
+    ? parseJsonFile(path, await skill.read(path), schema)
+    : undefined;
 }

@@ -1,10 +1,10 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { parse } from "dotenv";
 import { z } from "zod";
 import { SkillhostError } from "../errors/skillhost-error.ts";
 import { readYamlFile } from "../skills/yaml-file.ts";
 import { type Config, configSchema } from "./config.ts";
+import { readEnvFile } from "./env-file.ts";
 
 export interface Settings {
   /** The environment, over .env. */
@@ -23,7 +23,10 @@ export interface Settings {
 
 const variables = z.object({
   SKILLHOST_MODEL: z.string().optional(),
-  SKILLHOST_DATA: z.string().default(".skillhost"),
+  SKILLHOST_DATA: z
+    .string()
+    .regex(/^[^\n\r]*$/, "has a line break, which \\n in double quotes is. Use single quotes")
+    .default(".skillhost"),
   SKILLHOST_SANDBOX: z
     .enum(["auto", "daytona", "bubblewrap", "portable"], "must be auto, daytona, bubblewrap or portable")
     .optional(),
@@ -51,8 +54,7 @@ export async function loadSettings({
   env: given = process.env,
   cwd = process.cwd(),
 }: Surroundings = {}): Promise<Settings> {
-  const dotEnv = resolve(cwd, ".env");
-  const all = [...Object.entries(existsSync(dotEnv) ? parse(readFileSync(dotEnv)) : {}), ...Object.entries(given)];
+  const all = [...Object.entries(await readEnvFile(resolve(cwd, ".env"))), ...Object.entries(given)];
   const env = Object.fromEntries(all.filter(([, value]) => value));
   const values = parseVariables(env);
 

@@ -188,10 +188,10 @@ test("a faulty eval file fails its own skill, with the place and the cause", asy
   const { code, skills } = await evaluate(project);
   expect(code).toBe(1);
   expect(skills).toMatchObject([
-    { error: expect.stringContaining("evals/evals.json is not JSON") },
+    { error: expect.stringContaining("evals/evals.json:1: invalid JSON") },
     { error: expect.stringContaining("evals[0]: Nothing says whether this case passes") },
     { error: expect.stringContaining("no file evals/files/list.txt") },
-    { error: expect.stringContaining("evals/triggers.json: [0].should_trigger") },
+    { error: expect.stringContaining("evals/triggers.json:1: [0].should_trigger") },
     { error: expect.stringContaining("There is no case") },
     { name: "f", passed: true },
   ]);

@@ -241,6 +241,12 @@ describe("the manifest", () => {
     expect(await bodyOf(registry, "a")).toBe("mended");
   });
 
+  test("may end in .yml, and is refused if its memory is not UTF-8", async () => {
+    const memory = Buffer.from("Sois bref, s'il te plaît.", "latin1");
+    const cwd = tempFolder({ "seed/manifest.yml": "sources: []\nmemory: AGENTS.md", "seed/AGENTS.md": memory });
+    await expect((await testRegistry({}, { cwd })).registry.seed()).rejects.toThrow(/AGENTS\.md: it is not UTF-8/);
+  });
+
   test("stores its memory and knowledge, which a seed of other sources leaves alone", async () => {
     const { registry, edit } = await project("sources: [./one]\nmemory: AGENTS.md\nknowledge: { faq: faq }");
     await registry.seed();

@@ -37,7 +37,16 @@ test("a manifest's paths start from its folder, and Windows line ends and slashe
   });
 });
 
+test.each(["", ' ""'])("a key whose value is %j is as good as left out", async (blank) => {
+  const keys = ["prefix", "ref", "subfolder", "name", "token_variable"].map((key) => `    ${key}:${blank}\n`).join("");
+  const text = `sources:\n  - git: acme/drinks\n${keys}    exclude:\nmemory:${blank}\nknowledge:`;
+  expect(await manifest(text)).toEqual({ sources: [{ git }], knowledge: {} });
+});
+
 test.each([
+  ["sources:", /:1: sources: Expected a list/],
+  ["sources: []\nknowledge:\n  faq:", /:3: knowledge.faq: It has no value/],
+  ["sources:\n  - path:\u00A0a", /:2: .*non-breaking/],
   ["", /:1: sources: Expected a list/],
   ["sources:\n  - path: a\n    prefx: b", /:3: .*prefx/],
   ["sources:\n  - git: a/b\n    ref: 1.10", /:3: .*in quotes/],

@@ -8,6 +8,7 @@ import { type Manifest, readManifest } from "../../skills/sources/manifest.ts";
 import { parseSource } from "../../skills/sources/parse-source.ts";
 import { sourceId, type SourceSpec } from "../../skills/sources/spec.ts";
 import { span } from "../../telemetry/span.ts";
+import { isText } from "../../text/is-text.ts";
 import { changeCatalog } from "../change.ts";
 import { readKnowledge } from "../knowledge/read-knowledge.ts";
 import { storeKnowledge } from "../knowledge/store-knowledge.ts";
@@ -41,7 +42,8 @@ interface ServeOptions {
 }
 
 export function manifestFile(cwd: string): string {
-  return join(cwd, "seed", "manifest.yaml");
+  const [usual, short] = [join(cwd, "seed", "manifest.yaml"), join(cwd, "seed", "manifest.yml")];
+  return !existsSync(usual) && existsSync(short) ? short : usual;
 }
 
 /** Stores new contents first, and then moves everything that points at them in one transaction. */
@@ -118,7 +120,7 @@ async function readMemory({ memory }: Manifest): Promise<string> {
   if (!memory) return "";
   try {
     const bytes = await readFile(memory);
-    if (bytes.includes(0)) throw new Error("it is not UTF-8 text");
+    if (!isText(bytes)) throw new Error("it is not UTF-8 text");
     return new TextDecoder().decode(bytes);
   } catch (cause) {
     const message = `Cannot read the manifest's memory, ${memory}: ${messageOf(cause)}.`;

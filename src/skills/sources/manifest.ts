@@ -28,11 +28,8 @@ export function readManifest(file: string): Promise<Manifest> {
     sources: z
       .array(source, { error: "Expected a list of sources, or [] for none" })
       .superRefine(refuseRepeats, { when: ({ issues }) => issues.length === 0 }),
-    memory: path.nullish().transform((value) => value ?? undefined),
-    knowledge: z
-      .record(z.string(), path)
-      .nullish()
-      .transform((value) => value ?? {}),
+    memory: path.optional(),
+    knowledge: z.record(z.string(), path).default({}),
   });
   return readYamlFile(file, schema);
 }

@@ -4,7 +4,10 @@ import { z } from "zod";
 import { pathProblem, tidyPath } from "../paths.ts";
 
 const text = z.string().trim().min(1);
-const patterns = z.preprocess((value) => (typeof value === "string" ? [value] : value), z.array(text));
+const patterns = z.preprocess(
+  (value) => (typeof value === "string" ? [value] : (value ?? undefined)),
+  z.array(text).optional(),
+);
 
 export const sourceSchema = z
   .strictObject({
