@@ -36,7 +36,8 @@ test("a text gives what JSON.parse gives, or a line where that fails", () => {
     try {
       expected = JSON.parse(text);
     } catch {
-      return expect(parse).toThrow(/^a\.json:\d+: invalid JSON/);
+      expect(parse).toThrow(/^a\.json:\d+: invalid JSON/);
+      return;
     }
     expect(parse()).toEqual(expected);
   });
