@@ -1,6 +1,7 @@
 import type { ContentBlock } from "@langchain/core/messages";
 import type { ToolCall } from "../events/run-result.ts";
 import type { Content, Entry, Message } from "./entry.ts";
+import { withRecentMedia } from "./recent-media.ts";
 
 const INTERRUPTED =
   "The run ended before this call returned. It may have taken effect in part, in whole or not at all, and was not run again.";
@@ -37,6 +38,7 @@ export class Conversation {
         const typed = entry.text ?? textOf(bare?.content ?? "");
         const text = (typed + entry.appended).toWellFormed();
         this.messages.push({ role: "user", content: withMedia(text, entry.images), typed, links: bare?.links });
+        if (entry.images.length > 0) this.messages = withRecentMedia(this.messages);
         break;
       }
       case "thread.links": {
@@ -57,6 +59,7 @@ export class Conversation {
         break;
       case "tool.result":
         this.answer(entry.call_id, withMedia(entry.output, this.media.get(entry.call_id) ?? []), entry.is_error);
+        if (this.media.delete(entry.call_id)) this.messages = withRecentMedia(this.messages);
         break;
       case "run.finished":
         if (entry.status !== "waiting") for (const id of this.pending.keys()) this.answer(id, INTERRUPTED, true);

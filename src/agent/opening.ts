@@ -1,19 +1,18 @@
 import { randomUUID } from "node:crypto";
 import type { ContentBlock } from "@langchain/core/messages";
-import type { WorkspaceFile } from "../events/run-result.ts";
 import { mediaTypeOf } from "../sandbox/files/media-type.ts";
 import { blockTag, escapeXml } from "../text/xml.ts";
+import { storeAttachments, type StoredAttachment } from "./attachments.ts";
 import { listing } from "./catalog-prompt.ts";
 import type { Entry } from "./entry.ts";
+import { imageBlocks } from "./images.ts";
 import { loadSkill } from "./load-skill.ts";
 import type { Scope } from "./scope.ts";
 import { openSkill } from "./open-skill.ts";
-import type { Attachment, Opening } from "./turn.ts";
+import type { Opening } from "./turn.ts";
 
 /** A longer message is put in a file, and the model gets its two ends. */
 const INLINE_CHARACTERS = 200_000;
-/** The smallest limit among the providers. */
-const IMAGE_BYTES = 3_750_000;
 /** Without it, a small model takes the instructions for the subject of the message, and describes them. */
 const FOLLOW_LOADED =
   "These instructions are loaded already, so do not call load_skill for them. Follow them now for the request above. Call the tools that they name, and never make up a tool's result.";
@@ -23,9 +22,11 @@ const FOLLOW_LOADED =
  * system prompt and the earlier messages stay the same for the provider's cache.
  */
 export async function completeMessage(scope: Scope, opening: Opening): Promise<void> {
-  const { message, attachments } = opening;
-  const files: WorkspaceFile[] = [];
-  for (const { name, content } of attachments) files.push(await scope.turn.sandbox.upload(name, content));
+  const { message } = opening;
+  const stored = await storeAttachments(scope.turn.sandbox, opening.attachments);
+  const attachments = [...new Map(stored.map((one) => [one.file.path, one])).values()];
+  const files = attachments.map(({ file }) => file);
+  const images = (await Promise.all(attachments.map(asImage))).flat();
 
   const text = message.length > INLINE_CHARACTERS ? await setAside(scope, message) : undefined;
   const asked = new Map<string, string | undefined>(opening.skills.map((name) => [name, undefined]));
@@ -40,11 +41,7 @@ export async function completeMessage(scope: Scope, opening: Opening): Promise<v
     .map(([name]) => name);
 
   const appended = [
-    files.length > 0 &&
-      blockTag(
-        "attached_files",
-        files.map(({ path }) => escapeXml(`/workspace/${path}`)),
-      ),
+    files.length > 0 && blockTag("attached_files", attachments.map(describeAttachment)),
     outdated.length > 0 &&
       blockTag(
         "skill_updates",
@@ -58,7 +55,7 @@ export async function completeMessage(scope: Scope, opening: Opening): Promise<v
   if (appended.length === 0 && text === undefined) return;
 
   const entries: Entry[] = [
-    { type: "thread.context", text, appended: appended.join(""), images: attachments.flatMap(asImage), files },
+    { type: "thread.context", text, appended: appended.join(""), images, files },
     ...loads.map(({ entry }) => entry),
   ];
   if (isCommand) entries.push({ type: "thread.command", name: command, args });
@@ -98,9 +95,14 @@ async function setAside(scope: Scope, message: string): Promise<string> {
   return `${message.slice(0, 10_000)}\n\n${notice}\n\n${message.slice(-10_000)}`;
 }
 
-function asImage({ name, content }: Attachment): ContentBlock[] {
-  const mimeType = mediaTypeOf(name);
-  return mimeType?.startsWith("image/") && content.length <= IMAGE_BYTES
-    ? [{ type: "image", mimeType, data: content.toString("base64") }]
-    : [];
+function describeAttachment({ name, file }: StoredAttachment): string {
+  const note =
+    file.path.toLowerCase().normalize() === name.toLowerCase()
+      ? ""
+      : ` (sent as ${name}, but another file has that name)`;
+  return escapeXml(`/workspace/${file.path}${note}`);
+}
+
+async function asImage({ file, content }: StoredAttachment): Promise<ContentBlock[]> {
+  return mediaTypeOf(file.path)?.startsWith("image/") ? imageBlocks(escapeXml(`/workspace/${file.path}`), content) : [];
 }

@@ -79,9 +79,12 @@ export class ChatModel extends BaseChatModel<Options> {
   async #call(messages: BaseMessage[], options: Options): Promise<AIMessage> {
     const { spec } = this.#endpoint;
     const audience: Audience = { model: spec, accepts: (mimeType) => this.#accepts(mimeType) };
+    const most = this.#settings.max_reply_characters;
     for (let retries = 0; ;) {
       const prompt = toPrompt(messages, audience);
-      const reply = new Reply(options.onDelta);
+      const reply = new Reply(options.onDelta, (size) => {
+        if (size > most) throw this.#endless(`${most} characters (models.max_reply_characters)`);
+      });
       try {
         await this.#attempt(prompt, options, reply);
         return reply.toMessage(spec);
@@ -108,7 +111,7 @@ export class ChatModel extends BaseChatModel<Options> {
 
   async #attempt(prompt: Prompt, options: Options, reply: Reply): Promise<void> {
     const { spec } = this.#endpoint;
-    const { stall_seconds } = this.#settings;
+    const { stall_seconds, max_reply_seconds } = this.#settings;
     const { signal, tools = [], tool_choice, sampling = {}, cache_control } = options;
     signal?.throwIfAborted();
 
@@ -123,6 +126,8 @@ export class ChatModel extends BaseChatModel<Options> {
       }
     };
     let timer = setTimeout(checkStall, stall_seconds * 1000);
+    const overtime = (): void => controller.abort(this.#endless(`${max_reply_seconds} s (models.max_reply_seconds)`));
+    const deadline = setTimeout(overtime, max_reply_seconds * 1000);
     signal?.addEventListener("abort", abort);
     try {
       const request: WireRequest = {
@@ -138,14 +143,21 @@ export class ChatModel extends BaseChatModel<Options> {
     } catch (error) {
       // Each SDK reports an abort in its own way, and some just end the stream.
       controller.signal.throwIfAborted();
+      // The provider would otherwise go on sending, and billing.
+      controller.abort();
       throw error;
     } finally {
       clearTimeout(timer);
+      clearTimeout(deadline);
       signal?.removeEventListener("abort", abort);
     }
     if (reply.finish === "refused") {
       throw new SkillhostError(422, "model_refused", `The provider's content filter stopped the answer of ${spec}.`);
     }
+  }
+
+  #endless(limit: string): SkillhostError {
+    return new SkillhostError(502, "model_endless", `The answer of ${this.#endpoint.spec} was stopped after ${limit}.`);
   }
 
   /** Of an unknown model, images are tried and PDFs are not. */

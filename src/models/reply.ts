@@ -28,9 +28,14 @@ export class Reply {
   /** When the provider last sent something, if it has. */
   heardAt: number | undefined;
   readonly #onDelta: OnDelta | undefined;
+  readonly #onHeard: ((size: number) => void) | undefined;
+  /** The size of all calls but the last. */
+  #earlierCalls = 0;
 
-  constructor(onDelta: OnDelta | undefined) {
+  /** `onHeard` is told how many characters the answer has so far, and may throw to end it. */
+  constructor(onDelta: OnDelta | undefined, onHeard?: (size: number) => void) {
     this.#onDelta = onDelta;
+    this.#onHeard = onHeard;
   }
 
   /** Whether a listener has part of this answer, so that another attempt would repeat it. */
@@ -40,6 +45,7 @@ export class Reply {
 
   heard(): void {
     this.heardAt = performance.now();
+    this.#onHeard?.(this.text.length + this.reasoning.length + this.#earlierCalls + sizeOf(this.calls.at(-1)));
   }
 
   add(kind: "text" | "reasoning", piece: string | null | undefined): void {
@@ -52,6 +58,7 @@ export class Reply {
   addCall(id: string | undefined, name: string, args = ""): PendingCall {
     const usable = id && !this.calls.some((call) => call.id === id);
     const call = { id: usable ? id : `call_${randomUUID().replaceAll("-", "")}`, name, args };
+    this.#earlierCalls += sizeOf(this.calls.at(-1));
     this.calls.push(call);
     return call;
   }
@@ -76,6 +83,13 @@ export class Reply {
       },
     });
   }
+}
+
+/** Even an empty call takes about this much in the log and in each later request. */
+const CALL_OVERHEAD = 200;
+
+function sizeOf(call: PendingCall | undefined): number {
+  return call ? CALL_OVERHEAD + call.args.length : 0;
 }
 
 /** Broken JSON is never mended: a command or a file that was cut short must not run as if it were whole. */

@@ -14,6 +14,17 @@ export const modelSettings = z
       .max(3600)
       .default(300)
       .describe("A model call fails when the provider sends nothing for this long."),
+    max_reply_characters: z
+      .int()
+      .positive()
+      .default(1_000_000)
+      .describe("A model call fails when its text, reasoning and tool calls together grow past this."),
+    max_reply_seconds: z
+      .number()
+      .positive()
+      .max(86_400)
+      .default(3600)
+      .describe("A model call fails when it goes on for this long."),
     context_tokens: z
       .record(z.string(), z.int().positive())
       .default({})

@@ -1,106 +1,30 @@
-import { posix } from "node:path";
-import {
-  type FileDownloadResponse,
-  type FileInfo,
-  type FileUploadResponse,
-  type GlobResult,
-  type GrepMatch,
-  type GrepResult,
-  type LsResult,
-  type ReadRawResult,
-  StoreBackend,
-} from "deepagents";
-import picomatch from "picomatch";
+import type { FileDownloadResponse, FileUploadResponse, LsResult } from "deepagents";
 import { folderOfSkill } from "../skills/paths.ts";
 import { expandPlaceholders } from "../skills/placeholders.ts";
 import type { SkillFile, SkillInfo } from "../skills/skill.ts";
-import type { CatalogEntry, ScannedFile, SkillVersion, Snapshot } from "./snapshot.ts";
-
-/** More would be cut from the tool's result anyway. */
-const MAX_RESULTS = 2000;
-
-interface Found extends ScannedFile {
-  /** From the route's root. */
-  path: string;
-  /** From the folder that was asked for, or the file's name if it was asked for itself. */
-  relative: string;
-}
-
-interface Filter {
-  glob?: string | undefined;
-  matches?: (relative: string) => boolean;
-  withBytes?: boolean;
-}
+import { decodeText } from "../text/decode-text.ts";
+import { globMatcher } from "../text/glob.ts";
+import { FolderBackend, partsOf, type StoredFile, type Walk } from "./folder-backend.ts";
+import type { SkillVersion, Snapshot } from "./snapshot.ts";
 
 /** A snapshot as read-only files, for the /skills/ route. Paths start at the route: `/<name>/SKILL.md`. */
-export class SkillsBackend extends StoreBackend {
+export class SkillsBackend extends FolderBackend {
   readonly #snapshot: Snapshot;
 
   constructor(snapshot: Snapshot) {
-    super();
+    super("/skills/");
     this.#snapshot = snapshot;
   }
 
   override async ls(path: string): Promise<LsResult> {
-    if (!split(path).name) {
-      return { files: [...this.#snapshot.entries()].map(({ name }) => ({ path: `/${name}/`, is_dir: true })) };
-    }
-    const children = new Map<string, FileInfo>();
-    for await (const found of this.#walk(path, {})) {
-      const child = /^[^/]*\/?/.exec(found.relative)![0];
-      const folder = found.path.slice(0, -found.relative.length) + child;
-      children.set(child, child.endsWith("/") ? { path: folder, is_dir: true } : infoOf(found));
-    }
-    return children.size > 0 ? { files: [...children.values()] } : missing(path);
-  }
-
-  override async readRaw(path: string): Promise<ReadRawResult> {
-    const found = await this.#find(path);
-    if (!found) return missing(path);
-    const content = contentOf(found.skill.info, found.file, await found.skill.read(found.file.path));
-    // With no type given, deepagents takes a binary file's from its extension.
-    const mimeType = typeof content === "string" ? "text/plain" : "";
-    return { data: { content, mimeType, created_at: "", modified_at: "" } };
-  }
-
-  override async glob(pattern: string, path = "/"): Promise<GlobResult> {
-    if (!pattern) return { files: [] };
-    const absolute = pattern.startsWith("/skills/");
-    const [folder, glob] = absolute ? ["/", pattern.slice("/skills/".length)] : [path, pattern];
-    const matches = picomatch(glob, { dot: true });
-    const files: FileInfo[] = [];
-    for await (const found of this.#walk(folder, { glob, matches })) {
-      if (files.length === MAX_RESULTS) return { files, truncated: true };
-      files.push(infoOf(found));
-    }
-    return { files };
-  }
-
-  override async grep(
-    pattern: string,
-    path = "/",
-    glob: string | null = null,
-    maxCount: number | null = null,
-  ): Promise<GrepResult> {
-    const wanted = picomatch(glob || "**", { dot: true, basename: !glob?.includes("/") });
-    const matches: GrepMatch[] = [];
-    const filter = { glob: glob?.includes("/") ? glob : undefined, matches: wanted, withBytes: true };
-    for await (const found of this.#walk(path, filter)) {
-      const content = found.bytes && contentOf(found.info, found.file, found.bytes);
-      if (typeof content !== "string" || !content.includes(pattern)) continue;
-      for (const [index, text] of content.split("\n").entries()) {
-        if (!text.includes(pattern)) continue;
-        if (matches.length === (maxCount ?? MAX_RESULTS)) return { matches, truncated: true };
-        matches.push({ path: found.path, line: index + 1, text });
-      }
-    }
-    return { matches };
+    if (partsOf(path).length > 0) return super.ls(path);
+    return { files: [...this.#snapshot.entries()].map(({ name }) => ({ path: `/${name}/`, is_dir: true })) };
   }
 
   override downloadFiles(paths: string[]): Promise<FileDownloadResponse[]> {
     return Promise.all(
       paths.map(async (path): Promise<FileDownloadResponse> => {
-        const found = await this.#find(path);
+        const found = await this.#open(path);
         if (!found) return { path, content: null, error: "file_not_found" };
         return { path, content: await found.skill.read(found.file.path), error: null };
       }),
@@ -108,7 +32,7 @@ export class SkillsBackend extends StoreBackend {
   }
 
   override async write(path: string): Promise<{ error: string }> {
-    const folder = folderOfSkill(split(path).name);
+    const folder = folderOfSkill(partsOf(path)[0] ?? "");
     return { error: `${folder} is read-only. Copy what you want to change to /workspace, and change the copy.` };
   }
 
@@ -124,50 +48,36 @@ export class SkillsBackend extends StoreBackend {
     return files.map(([path]) => ({ path, error: "permission_denied" }));
   }
 
-  async #find(path: string): Promise<{ skill: SkillVersion; file: SkillFile } | undefined> {
-    const { name, inside } = split(path);
+  protected async find(path: string): Promise<(StoredFile & { bytes: Buffer }) | undefined> {
+    const found = await this.#open(path);
+    if (!found) return undefined;
+    const { skill, file } = found;
+    return { path, size: file.size, bytes: expanded(skill.info, file, await skill.read(file.path)) };
+  }
+
+  /** It reads only the skills that can hold a wanted file. */
+  protected async *walk({ under, first = "*", wanted, withBytes = false }: Walk): AsyncGenerator<StoredFile> {
+    const [name] = partsOf(under);
+    const mayMatch = globMatcher(first);
+    const skills = name
+      ? [this.#snapshot.get(name) ?? []].flat()
+      : [...this.#snapshot.entries()].filter((entry) => mayMatch(entry.name));
+    const scan = this.#snapshot.scan(skills, (skill, file) => wanted(`/${skill}/${file.path}`), withBytes);
+    for await (const { info, file, bytes } of scan)
+      yield { path: `/${info.name}/${file.path}`, size: file.size, bytes: bytes && expanded(info, file, bytes) };
+  }
+
+  async #open(path: string): Promise<{ skill: SkillVersion; file: SkillFile } | undefined> {
+    const [name = "", ...rest] = partsOf(path);
+    const inside = rest.join("/");
     const skill = await this.#snapshot.open(name);
-    const file = skill?.files.find((candidate) => candidate.path === inside);
+    const files = skill?.files.filter((candidate) => candidate.path.normalize() === inside) ?? [];
+    const file = files.find((candidate) => path.endsWith(candidate.path)) ?? files[0];
     return skill && file && { skill, file };
   }
-
-  /** The files at or under `path` that `matches` accepts. From the root, it reads only skills whose names `glob` can match. */
-  async *#walk(path: string, { glob = "**", matches = () => true, withBytes = false }: Filter): AsyncGenerator<Found> {
-    const { name, inside } = split(path);
-    const start = name ? posix.join("/", name, inside).length + 1 : 1;
-    const relativeOf = (full: string): string => full.slice(start) || posix.basename(full);
-    const wanted = (skill: string, file: SkillFile): boolean =>
-      (!inside || file.path === inside || file.path.startsWith(`${inside}/`)) &&
-      matches(relativeOf(`/${skill}/${file.path}`));
-    for await (const found of this.#snapshot.scan(this.#skillsIn(name, glob), wanted, withBytes)) {
-      const full = `/${found.info.name}/${found.file.path}`;
-      yield { ...found, path: full, relative: relativeOf(full) };
-    }
-  }
-
-  #skillsIn(name: string, glob: string): CatalogEntry[] {
-    if (name) return [this.#snapshot.get(name) ?? []].flat();
-    const [first = "**"] = picomatch.scan(glob, { parts: true }).parts ?? [];
-    const mayMatch = picomatch(!first || /\/|\*\*|^!/.test(first) ? "**" : first, { dot: true });
-    return [...this.#snapshot.entries()].filter((entry) => mayMatch(entry.name));
-  }
 }
 
-function split(path: string): { name: string; inside: string } {
-  const [name = "", ...rest] = posix.resolve("/", path).slice(1).split("/");
-  return { name, inside: rest.join("/") };
-}
-
-function missing(path: string): { error: string } {
-  return { error: `'${posix.join("/skills", path)}' was not found.` };
-}
-
-function infoOf({ path, file }: Found): FileInfo {
-  return { path, is_dir: false, size: file.size };
-}
-
-function contentOf(info: SkillInfo, file: SkillFile, bytes: Buffer): string | Buffer {
-  if (bytes.includes(0)) return bytes;
-  const text = new TextDecoder().decode(bytes);
-  return file.path.toLowerCase() === "skill.md" ? expandPlaceholders(text, info.name, info.folders) : text;
+function expanded(info: SkillInfo, file: SkillFile, bytes: Buffer): Buffer {
+  if (file.path.toLowerCase() !== "skill.md") return bytes;
+  return Buffer.from(expandPlaceholders(decodeText(bytes) ?? bytes.toString(), info.name, info.folders));
 }

@@ -5,6 +5,8 @@ import { skillMd } from "../support/folders.ts";
 import { startHost } from "../support/host.ts";
 import { call, greeter, run, said, say, toolResults } from "../support/script.ts";
 
+const PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+
 test("bytes go into and out of the workspace unchanged, whatever type the upload claims", async () => {
   const host = await startHost({ skills: greeter });
   const bytes = Uint8Array.from({ length: 70_000 }, (_, index) => index % 256);
@@ -33,11 +35,11 @@ test("attachments land in the workspace, and an image also reaches the model", a
   const host = await startHost({ skills: greeter, script: [run("cat notes.txt"), say("Seen.")] });
   const attachments = [
     { name: "notes.txt", base64: btoa("buy nails") },
-    { name: "photo.png", base64: btoa("PNG bytes") },
+    { name: "photo.png", base64: PNG },
   ];
   expect((await host.chat("Look", { attachments, thread_id: "t" })).files).toEqual([]);
   expect(said(host.model.requests[0], "user")[0]).toContain("/workspace/notes.txt");
-  expect(JSON.stringify(host.model.requests[0])).toContain(`data:image/png;base64,${btoa("PNG bytes")}`);
+  expect(JSON.stringify(host.model.requests[0])).toContain(`data:image/png;base64,${PNG}`);
   expect(toolResults(host.model)[0]).toContain("buy nails");
   expect((await host.get("/v1/threads/t")).messages[0]).toMatchObject({
     content: "Look",
@@ -51,7 +53,7 @@ test("an image that the model refuses does not fail the thread", async () => {
     script: (request) =>
       JSON.stringify(request).includes("image_url") ? { status: 400, error: "no images" } : say("Fine."),
   });
-  expect((await host.chat("Look", { thread_id: "t", attachments: [{ name: "a.png", base64: btoa("x") }] })).text).toBe(
+  expect((await host.chat("Look", { thread_id: "t", attachments: [{ name: "a.png", base64: PNG }] })).text).toBe(
     "Fine.",
   );
   expect((await host.chat("More", { thread_id: "t" })).text).toBe("Fine.");

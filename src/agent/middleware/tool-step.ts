@@ -7,7 +7,9 @@ import { span } from "../../telemetry/span.ts";
 import { authorize } from "../authorize.ts";
 import { causeOf } from "../cause.ts";
 import type { Entry } from "../entry.ts";
+import { withScaledImages } from "../images.ts";
 import { resultEntries } from "../messages.ts";
+import { stringArgument } from "../policy/rule.ts";
 import { Scope, ScopeHandle, scopeOf } from "../scope.ts";
 import { offeredTools } from "../tools/offered-tools.ts";
 
@@ -63,8 +65,9 @@ async function step(scope: Scope, asked: ToolCall, request: Request, handler: Ha
   if (subagent?.waiting) scope.waiting = true;
   if (subagent && (subagent.waiting || scope.turn.signal.aborted)) return;
 
+  const path = stringArgument(verdict.args.file_path ?? verdict.args.path) || "The image";
   const edited = `A person changed the arguments to ${JSON.stringify(call.arguments)}.\n`;
-  const content = decision?.type === "edit" ? edited + result.text : result.content;
+  const content = decision?.type === "edit" ? edited + result.text : await withScaledImages(result.content, path);
   const files = await scope.turn.sandbox.takeChanges();
   await scope.record([
     ...entriesOf(result),

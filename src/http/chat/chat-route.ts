@@ -1,6 +1,7 @@
 import type { FastifyPluginAsyncZod } from "fastify-type-provider-zod";
 import { z } from "zod";
 import { actingAs } from "../../access/caller.ts";
+import { attachmentName } from "../../agent/attachments.ts";
 import { actingUser, identifier, lastEventId } from "../schemas.ts";
 import type { Service } from "../service.ts";
 import { answer, delivery, runResponses } from "./answer.ts";
@@ -26,7 +27,9 @@ const body = z.strictObject({
   skills: z.array(z.string()).max(100).optional().describe("name or name@version: loaded before the first model call."),
   inline_skills: z.array(inlineSkill).max(20).optional().describe("Skills that live only in this thread."),
   attachments: z
-    .array(z.strictObject({ name: z.string().describe("Its path in /workspace."), base64 }))
+    .array(
+      z.strictObject({ name: z.string().describe("Its path in /workspace, unless another file has that."), base64 }),
+    )
     .max(100)
     .optional(),
   response_schema: z.record(z.string(), z.unknown()).optional().describe("A JSON Schema that the answer must fit."),
@@ -52,7 +55,7 @@ export const chatRoute: FastifyPluginAsyncZod<{ service: Service }> = async (app
         inlineSkills: body.inline_skills?.map(({ files }) =>
           Object.entries(files).map(([path, content]) => ({ path, content })),
         ),
-        attachments: body.attachments?.map(({ name, base64 }) => ({ name, content: base64 })),
+        attachments: body.attachments?.map(({ name, base64 }) => ({ name: attachmentName(name), content: base64 })),
         responseSchema: body.response_schema,
         idempotencyKey,
       });

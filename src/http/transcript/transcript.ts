@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
-import { posix } from "node:path";
 import mime from "mime";
+import { attachmentName, nameApart } from "../../agent/attachments.ts";
 import type { Attachment } from "../../agent/turn.ts";
 import { SkillhostError } from "../../errors/skillhost-error.ts";
 import type { ChatRequest } from "../../runs/chat-request.ts";
@@ -30,7 +30,7 @@ export function saidOf(role: Said["role"], parts: (string | Attachment)[]): Said
 /** A file without a name is named for its bytes, so that it never replaces another in the workspace. */
 export function attachmentOf(base64: string, mediaType: string, filename = ""): Attachment {
   const content = Buffer.from(base64, "base64");
-  const name = filename.split(/[\\/]/).at(-1);
+  const name = attachmentName(filename).split("/").at(-1);
   if (name) return { name, content };
   // Clients also write image/jpg, which is not registered.
   const image = /^image\/([a-z\d]+)/i.exec(mediaType)?.[1];
@@ -53,8 +53,7 @@ export function turnOf(messages: Said[]): Pick<ChatRequest, "message" | "history
   const attachments = new Map<string, Attachment>();
   function attach({ name, content }: Attachment): string {
     const taken = attachments.get(name)?.content.equals(content) === false;
-    const { name: stem, ext } = posix.parse(name);
-    const free = taken ? `${stem}-${digest(content).slice(0, 8)}${ext}` : name;
+    const free = taken ? nameApart(name, content) : name;
     attachments.set(free, { name: free, content });
     return `[Attached: ${free}]`;
   }
