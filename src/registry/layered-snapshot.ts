@@ -3,6 +3,7 @@ import picomatch from "picomatch";
 import { byName } from "../text/order.ts";
 import type { ContentReader } from "./content-reader.ts";
 import { countNames, flattened, type Layer, lookUp, merged } from "./layer.ts";
+import { withoutRevisions } from "./scope-layers.ts";
 import type { SearchEngine } from "./search/search-engine.ts";
 import type { CatalogEntry, Scan, Snapshot } from "./snapshot.ts";
 
@@ -43,6 +44,9 @@ export function createStacker(
     const key = layers.map((layer) => layer.key).join(" ");
     const corpus = {
       key,
+      get series() {
+        return withoutRevisions(key);
+      },
       documents: (): CatalogEntry[] => flattened(layers).filter((entry) => entry.modelInvocable),
       bodies: (entries: CatalogEntry[]) => contents.bodies(entries.map((entry) => entry.content)),
     };

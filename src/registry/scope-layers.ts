@@ -56,6 +56,11 @@ async function move(db: Database, scope: Scope, from: ScopeLayer, revision: numb
   };
 }
 
+/** What the keys of the same scopes have in common at all their revisions. A scope is a JSON array. */
+export function withoutRevisions(key: string): string {
+  return key.replace(/\]@\d+/g, "]");
+}
+
 export async function memoryAt(db: Database, scope: Scope, revision: number): Promise<string> {
   const row = await db
     .selectFrom("catalog_memories")

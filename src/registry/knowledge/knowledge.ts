@@ -46,6 +46,7 @@ export function createKnowledge(db: Database, engine: SearchEngine): Knowledge {
     }
     return {
       key: `knowledge ${collection.digest}`,
+      series: JSON.stringify(["knowledge", collection.tenant, name]),
       bodies: textsOf,
       async documents() {
         const documents = await db

@@ -10,6 +10,8 @@ export interface SearchDocument {
 export interface Corpus<D extends SearchDocument> {
   /** Corpora with equal keys have the same documents. */
   key: string;
+  /** What the revisions of one catalog or collection have in common. The index keeps only a few of them. */
+  series?: string;
   documents(): Iterable<D> | Promise<Iterable<D>>;
   /** In the order given. */
   bodies(documents: D[]): Promise<string[]>;

@@ -21,12 +21,14 @@ const SMALL_SEGMENT = 128;
 const MAX_SMALL_SEGMENTS = 8;
 /** About 40 bytes for each. */
 const MAX_VIEWED_DOCUMENTS = 500_000;
+/** Runs that began before a change still search the revisions before it. */
+const REVISIONS_KEPT = 3;
 
 /** One index for every corpus of the process, in which a document that many of them have is held once. */
 export function createWordIndex(context: SearchContext): WordIndex {
   const directory = createDirectory();
   const opening = new Map<string, Promise<Indexed<SearchDocument>>>();
-  const opened = new LRUCache<string, Indexed<SearchDocument>>({
+  const opened = new LRUCache<string, Indexed<SearchDocument> & { series: string }>({
     maxSize: MAX_VIEWED_DOCUMENTS,
     sizeCalculation: ({ documents }) => Math.min(documents.length + 100, MAX_VIEWED_DOCUMENTS),
   });
@@ -36,8 +38,11 @@ export function createWordIndex(context: SearchContext): WordIndex {
   async function load<D extends SearchDocument>(corpus: Corpus<D>): Promise<Indexed<D>> {
     const documents = [...(await corpus.documents())];
     function finish(places: Place[]): Indexed<D> {
-      const indexed = { documents, view: createView(places) };
+      const indexed = { documents, view: createView(places), series: corpus.series ?? corpus.key };
       opened.set(corpus.key, (latest = indexed));
+      // The most recently used come first.
+      const revisions = [...opened.entries()].filter(([, { series }]) => series === indexed.series);
+      for (const [key] of revisions.slice(REVISIONS_KEPT)) opened.delete(key);
       return indexed;
     }
     const located = locate(documents);

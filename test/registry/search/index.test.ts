@@ -108,3 +108,24 @@ test("collecting removes only the data of what is no longer stored", async () =>
   const rows = await db.selectFrom("search_data").select("name").execute();
   expect(rows.map(({ name }) => name).sort()).toEqual([...snapshot.entries()].map(({ name }) => name));
 });
+
+test("the index lets go of a catalog's old revisions, and keeps other catalogs", async () => {
+  const engine = createSearchEngine({ db: await testDatabase(), log });
+  const listed: string[] = [];
+  const search = (series: string, revision: number) => {
+    const key = `${series}${revision}`;
+    const corpus = { ...corpusOf(key, []), series, documents: () => (listed.push(key), range(revision)) };
+    return engine.search(corpus, "marker0", 1);
+  };
+  await search("other", 1);
+  for (const revision of [1, 2, 3, 4]) await search("shared", revision);
+  listed.length = 0;
+  for (const [series, revision] of [
+    ["other", 1],
+    ["shared", 4],
+    ["shared", 1],
+  ] as const)
+    expect(await search(series, revision)).toMatchObject([{ document: { name: "skill-0" } }]);
+  expect(listed).toEqual(["shared1"]);
+  await engine.close();
+});
