@@ -1,3 +1,4 @@
+import { readFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import type { Command } from "commander";
 import { packageFile, skillTemplate, writeNewFiles } from "./templates.ts";
@@ -28,6 +29,8 @@ export function define(command: Command): void {
       ".gitignore": ".env\n.skillhost/\n",
       ...Object.fromEntries(skill),
     });
+    if (!/^\/?\.env\*?\s*$/m.test(await readFile(join(folder, ".gitignore"), "utf8")))
+      console.log("Add .env to your .gitignore, since it will hold keys.");
     console.log(`Next: put a model's key in ${join(folder, ".env")}, and run \`skillhost serve\` there.`);
   });
 }

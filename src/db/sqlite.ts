@@ -1,4 +1,4 @@
-import { mkdirSync } from "node:fs";
+import { closeSync, existsSync, mkdirSync, openSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { SqliteDialect } from "kysely";
@@ -9,7 +9,7 @@ export function sqliteFile(dataDir: string): string {
 }
 
 export function sqliteDialect(dataDir: string, readOnly = false): SqliteDialect {
-  if (!readOnly) mkdirSync(dataDir, { recursive: true, mode: 0o700 });
+  if (!readOnly && !existsSync(sqliteFile(dataDir))) createPrivately(dataDir);
   const connection = new Sqlite(sqliteFile(dataDir), { timeout: 15_000 });
   // A connection that is opened read-only cannot remove the write-ahead log's files when it closes.
   if (readOnly) connection.pragma("query_only = ON");
@@ -22,6 +22,13 @@ export function sqliteDialect(dataDir: string, readOnly = false): SqliteDialect 
     connection.pragma(`journal_size_limit = ${8 * 2 ** 20}`);
   }
   return dialectOf(connection);
+}
+
+/** The file holds every conversation, so it is kept from other accounts, whose folder it may be in, and out of git. */
+function createPrivately(dataDir: string): void {
+  const isNewFolder = mkdirSync(dataDir, { recursive: true, mode: 0o700 }) !== undefined;
+  if (isNewFolder) writeFileSync(join(dataDir, ".gitignore"), "*\n");
+  closeSync(openSync(sqliteFile(dataDir), "a", 0o600));
 }
 
 export function memoryDialect(): SqliteDialect {

@@ -91,6 +91,10 @@ export function assembleSkill(head: Head, contents: FileContent[], folders?: Rec
     files.map((file) => file.path),
     head.warn,
   );
+  for (const { path } of contents.filter(({ content }) => isLfsPointer(content))) {
+    const message = `${path} is a Git LFS pointer, and not the file itself. Install git-lfs, and seed from git or from a full checkout.`;
+    head.warn("lfs_pointer", message);
+  }
   const bytes = new Map(contents.map(({ path, content }) => [path, content]));
   return {
     info: { name: head.name, description: head.description, ...declarations, folders, frontmatter: head.fields },
@@ -102,6 +106,11 @@ export function assembleSkill(head: Head, contents: FileContent[], folders?: Rec
     files,
     read: async (path) => bytes.get(path) ?? Promise.reject(notFound(`The file ${path} of ${head.name}`)),
   };
+}
+
+/** What a repository's archive, or a checkout without git-lfs, has in place of a large file. */
+function isLfsPointer(content: Buffer): boolean {
+  return content.length < 1024 && content.toString("utf8", 0, 40) === "version https://git-lfs.github.com/spec/";
 }
 
 function textOf(value: unknown): string {

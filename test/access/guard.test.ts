@@ -1,3 +1,5 @@
+import { connect } from "node:net";
+import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { operator } from "../../src/access/caller.ts";
 import { skillhost } from "../support/cli.ts";
@@ -26,7 +28,11 @@ test("with no key, only requests from this machine's own pages and programs are 
     expect(await codeFor({ origin })).toBe("foreign_origin");
   }
   expect(await codeFor({}, "192.0.2.1")).toBe("foreign_address");
-  expect(await codeFor({ "x-forwarded-for": "192.0.2.1" })).toBe("foreign_address");
+  for (const name of ["x-forwarded-for", "x-real-ip", "via"])
+    expect(await codeFor({ [name]: "192.0.2.1" })).toBe("foreign_address");
+  const proxy = connect(Number(new URL(host.url).port), "127.0.0.1");
+  proxy.write("GET /v1/me HTTP/1.0\r\nHost: 127.0.0.1\r\nConnection: close\r\n\r\n");
+  expect(await text(proxy)).toContain("foreign_address");
 
   const authorization = `Bearer ${await keyFor(host)}`;
   expect(

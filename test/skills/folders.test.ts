@@ -17,6 +17,14 @@ function linkedFolder(files: Files, links: Record<string, string>) {
 }
 
 describe("what is stored", () => {
+  test("a Git LFS pointer in place of a file is named", async () => {
+    const pointer = `version https://git-lfs.github.com/spec/v1\noid sha256:${"0".repeat(64)}\nsize 9\n`;
+    const { readings } = await read(tempFolder({ ...tea, "tea/assets/pot.png": pointer }));
+    expect(readings[0]!.diagnostics).toMatchObject([
+      { code: "lfs_pointer", message: expect.stringContaining("assets/pot.png") },
+    ]);
+  });
+
   test("secrets and installed packages are left out with a warning, and caches without one", async () => {
     const strays = [
       ".env",
