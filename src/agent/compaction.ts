@@ -17,8 +17,9 @@ const ASSUMED_CONTEXT_TOKENS = 128_000;
 /** Bytes of UTF-8 rather than characters, because a Chinese character is about one token. */
 const BYTES_PER_TOKEN = 3;
 
-const GO_ON =
-  "The next message is the request that you are working on, word for word. The summary includes what you have done for it so far, so go on from there.";
+/** It stays true in later turns, when another request has come. */
+const REQUEST_FOLLOWS =
+  "The request that was under way then follows, word for word. The summary includes the work already done for it, which need not be done again.";
 
 function contextTokens(model: Model): number {
   // Every model here is a chat model; LangChain types the agent's more loosely.
@@ -76,7 +77,7 @@ export async function compact(scope: Scope, model: Model, all: boolean): Promise
     `The earlier part of this conversation is summarized here. Its full text is in ${path}.`,
     `<summary>\n${withoutTags(summary)}\n</summary>`,
     ...[...instructions, answerFormat(scope)].filter((text) => !keptText.includes(text)),
-    ...(request ? [GO_ON] : []),
+    ...(request ? [REQUEST_FOLLOWS] : []),
   ].join("\n\n");
   await scope.record([
     {

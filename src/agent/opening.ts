@@ -26,7 +26,9 @@ export async function completeMessage(scope: Scope, opening: Opening): Promise<v
   const stored = await storeAttachments(scope.turn.sandbox, opening.attachments);
   const attachments = [...new Map(stored.map((one) => [one.file.path, one])).values()];
   const files = attachments.map(({ file }) => file);
-  const images = (await Promise.all(attachments.map(asImage))).flat();
+  const images: ContentBlock[] = [];
+  // One at a time, so that another user's image does not wait for all of these.
+  for (const attachment of attachments) images.push(...(await asImage(attachment)));
 
   const text = message.length > INLINE_CHARACTERS ? await setAside(scope, message) : undefined;
   const asked = new Map<string, string | undefined>(opening.skills.map((name) => [name, undefined]));

@@ -39,7 +39,7 @@ async function withdraw(scope: Scope, findings: Finding[]): Promise<false> {
 async function checkSchema({ turn }: Scope, schema: Record<string, unknown>): Promise<Finding[]> {
   const { checkExactly } = await import("../checks/exact.ts");
   const outcome = { prompt: "", text: turn.progress.text, files: [], toolCalls: [] };
-  const { passed, evidence } = checkExactly({ json_schema: schema }, outcome);
+  const { passed, evidence } = await checkExactly({ json_schema: schema }, outcome);
   return passed ? [] : [{ check: "The answer is JSON that fits the schema in <answer_format>.", evidence }];
 }
 

@@ -33,7 +33,7 @@ export async function evaluate(
   for (const claim of assertions) {
     // Each pattern may use all of its time, so other requests get a turn in between.
     await setImmediate(undefined, { signal });
-    const verdict = typeof claim === "string" ? judged.shift()! : checkExactly(claim, outcome);
+    const verdict = typeof claim === "string" ? judged.shift()! : await checkExactly(claim, outcome);
     results.push({ check: describeAssertion(claim), ...verdict });
   }
   return { results, usage };

@@ -1,33 +1,14 @@
-import { Ajv, type ErrorObject, type ValidateFunction } from "ajv";
-import { Ajv2020 } from "ajv/dist/2020.js";
 import { LRUCache } from "lru-cache";
-import { messageOf, SkillhostError } from "../errors/skillhost-error.ts";
-import { toRegExp } from "./pattern.ts";
-import { withinTime } from "./time-limit.ts";
+import { messageOf } from "../errors/skillhost-error.ts";
+import { compileWithin, faultsWithin } from "./schema-validator.ts";
+import { INLINE_MS, inWorker } from "./time-limit.ts";
 
 /** What is wrong with a value, one sentence for each fault; empty when it is valid. */
-type Validator = (value: unknown) => string[];
+type Validator = (value: unknown) => Promise<string[]>;
 
-const COMPILE_MS = 2000;
-const VALIDATE_MS = 500;
-const MAX_FAULTS = 10;
-
-const regExp = Object.assign((source: string) => toRegExp(source), { code: "toRegExp" });
-
-/** Unknown keywords and formats are annotations, as the specification has it. */
-const OPTIONS = {
-  strict: false,
-  allErrors: true,
-  validateFormats: false,
-  ownProperties: true,
-  logger: false,
-  code: { regExp },
-} as const;
-
-const dialects = {
-  draft7: { Compiler: Ajv, checker: new Ajv(OPTIONS) },
-  draft2020: { Compiler: Ajv2020, checker: new Ajv2020(OPTIONS) },
-};
+/** A schema this short compiles in milliseconds. Its limit is generous, so that a busy machine still finds its faults. */
+const SHORT = { characters: 2000, ms: 2000 };
+const LONG_MS = 50;
 
 const validators = new LRUCache<string, Validator>({
   max: 500,
@@ -35,49 +16,23 @@ const validators = new LRUCache<string, Validator>({
   sizeCalculation: (_validator, text) => text.length,
 });
 
-/** Throws `invalid_schema` when the schema itself is wrong. Calling it again with an equal schema is cheap. */
+/**
+ * Throws `invalid_schema` when the schema itself is wrong. One that is slow to compile is left to a worker, and shows
+ * such a fault when it checks a value. Calling it again with an equal schema is cheap.
+ */
 export function compileSchema(schema: Record<string, unknown>): Validator {
   const text = JSON.stringify(schema);
-  let validator = validators.get(text);
-  if (!validator) validators.set(text, (validator = toValidator(compile(schema))));
-  return validator;
-}
-
-function compile({ $schema, $async: _async, ...schema }: Record<string, unknown>): ValidateFunction {
-  const { Compiler, checker } = /draft-0|2019/.test(String($schema)) ? dialects.draft7 : dialects.draft2020;
-  try {
-    if (!checker.validateSchema(schema)) throw new Error(describe(checker.errors?.slice(0, 2) ?? []).join("; "));
-    // A compiler remembers each $id that it sees, so schemas do not share one.
-    const compiler = new Compiler({ ...OPTIONS, meta: false, validateSchema: false });
-    const validate = withinTime(COMPILE_MS, () => compiler.compile(schema));
-    if (!validate) throw new Error(`it takes more than ${COMPILE_MS} ms to compile`);
-    return validate;
-  } catch (error) {
-    throw new SkillhostError(400, "invalid_schema", `The JSON Schema is not valid: ${messageOf(error)}.`);
-  }
-}
-
-function toValidator(validate: ValidateFunction): Validator {
-  return (value) => {
+  const known = validators.get(text);
+  if (known) return known;
+  const compiled = compileWithin(text.length <= SHORT.characters ? SHORT.ms : LONG_MS, schema);
+  const validator: Validator = async (value) => {
     try {
-      const valid = withinTime(VALIDATE_MS, () => validate(value));
-      if (valid === undefined) return [`the schema took more than ${VALIDATE_MS} ms to check: simplify its patterns`];
-      return valid ? [] : describe(validate.errors ?? []);
+      return (compiled && faultsWithin(INLINE_MS, compiled, value)) ?? (await inWorker("validate", { schema, value }));
     } catch (error) {
       // A schema that refers only to itself overflows the stack.
       return [`the schema could not be checked: ${messageOf(error)}`];
     }
   };
-}
-
-function describe(errors: ErrorObject[]): string[] {
-  const faults = errors.slice(0, MAX_FAULTS).map(({ instancePath, keyword, message, params }) => {
-    const where = instancePath.slice(1) || "the value";
-    if (keyword === "additionalProperties") return `${where} must not have the property '${params.additionalProperty}'`;
-    if (keyword === "enum") return `${where} must be one of ${JSON.stringify(params.allowedValues)}`;
-    if (keyword === "const") return `${where} must be ${JSON.stringify(params.allowedValue)}`;
-    return `${where} ${message}`;
-  });
-  if (errors.length > MAX_FAULTS) faults.push(`and ${errors.length - MAX_FAULTS} more`);
-  return [...new Set(faults)];
+  validators.set(text, validator);
+  return validator;
 }

@@ -5,6 +5,12 @@ import { messageOf, SkillhostError } from "../errors/skillhost-error.ts";
 const MAX_LENGTH = 1000;
 const MAX_RANGE = 1000;
 
+/**
+ * A usual pattern takes about 0.003 ms a path, and a contrived one a thousand times that, which adds up over a folder.
+ * One path counts for no more than `mostPerPath`, so that a pause of the whole process is not blamed on the pattern.
+ */
+const BUDGET_MS = { start: 100, perPath: 0.025, mostPerPath: 10 };
+
 /** An escape, a character class, a range in braces, the start of a group, stars, or any one character. */
 const TOKEN =
   /\\.|\[[!^]?\]?(?:\[:[a-z]+:\]|(?!\[:[a-z]+:\])[^\]/])*\]|\{(?:\d+\.\.\d+|[a-z]\.\.[a-z])\}|[@?+*!]?\(|\/\*\*$|\*\*+\/?|./gisu;
@@ -18,7 +24,7 @@ interface Group {
 /**
  * Matches whole paths, with `*`, `**`, `?`, `[a-z]`, `{a,b}`, `{1..9}`, `@(a|b)` and a leading `!`. Wildcards match
  * dot files, and composed and decomposed accents are the same. It runs on RE2, which never backtracks.
- * Throws `invalid_pattern` when a pattern is too long or cannot be read.
+ * Throws `invalid_pattern` when a pattern is too long or cannot be read, and so does a matcher that proves too slow.
  */
 export function globMatcher(pattern: string): (path: string) => boolean {
   if (pattern.length > MAX_LENGTH)
@@ -27,17 +33,31 @@ export function globMatcher(pattern: string): (path: string) => boolean {
   if (!/[*?[{(\\]|^!/.test(glob)) return (path) => path.normalize() === glob;
   const isNegated = /^!(?!\()/.test(glob);
   const expression = compile(isNegated ? glob.slice(1) : glob, pattern);
-  // A file may be named with the very characters that patterns use.
-  return (path) => path.normalize() === glob || expression.testExact(path.normalize()) !== isNegated;
+  let budget = BUDGET_MS.start;
+  return (given) => {
+    if (budget < 0) throw unusable(pattern, "it is too slow to match, so use fewer wildcards");
+    const [path, start] = [given.normalize(), performance.now()];
+    // A file may be named with the very characters that patterns use.
+    const matches = path === glob || expression.testExact(path) !== isNegated;
+    budget += BUDGET_MS.perPath - Math.min(performance.now() - start, BUDGET_MS.mostPerPath);
+    return matches;
+  };
 }
 
 function compile(glob: string, pattern: string): RE2JS {
   try {
     return RE2JS.compile(translate(glob), RE2JS.DOTALL);
   } catch (cause) {
-    const message = `The glob pattern ${JSON.stringify(pattern)} cannot be used: ${messageOf(cause)}.`;
-    throw new SkillhostError(400, "invalid_pattern", message);
+    throw unusable(pattern, messageOf(cause));
   }
+}
+
+function unusable(pattern: string, cause: string): SkillhostError {
+  return new SkillhostError(
+    400,
+    "invalid_pattern",
+    `The glob pattern ${JSON.stringify(pattern)} cannot be used: ${cause}.`,
+  );
 }
 
 function translate(glob: string): string {
@@ -60,7 +80,7 @@ function translate(glob: string): string {
       const values = valuesOf(token, MAX_RANGE - ranges);
       ranges += values.length;
       append(`(?:${values.join("|")})`);
-    } else append(sourceOf(token, index === 0 || "/{,(|".includes(glob[index - 1]!)));
+    } else append(sourceOf(token, glob[index - 1] ?? "/"));
   }
   while (group.opener) leave(asText(group));
   return group.choices[0]!;
@@ -77,7 +97,7 @@ function closed(group: Group): string {
 
 function asText({ opener, choices }: Group): string {
   return (
-    Array.from(opener, (character) => sourceOf(character, false)).join("") + choices.join(opener === "{" ? "," : "\\|")
+    Array.from(opener, (character) => sourceOf(character, "")).join("") + choices.join(opener === "{" ? "," : "\\|")
   );
 }
 
@@ -90,9 +110,11 @@ function valuesOf(range: string, most: number): string[] {
   return Array.from({ length }, (_, step) => String(Math.min(Number(from), Number(to)) + step).padStart(width, "0"));
 }
 
-function sourceOf(token: string, startsName: boolean): string {
-  if (token === "/**") return "(?:/.*)?";
-  if (token.startsWith("**") && startsName) return token.endsWith("/") ? "(?:.*/)?" : ".*";
+/** `before` is the pattern's character before the token. */
+function sourceOf(token: string, before: string): string {
+  // `a/**` is also `a`, but `*/**` is no file at the top.
+  if (token === "/**") return before === "*" ? "/.*" : "(?:/.*)?";
+  if (token.startsWith("**") && /[/{,(|]/.test(before)) return token.endsWith("/") ? "(?:.*/)?" : ".*";
   if (token.startsWith("*")) return token.endsWith("/") ? "[^/]*/" : "[^/]*";
   if (token === "?") return "[^/]";
   const [, not, members] = /^\[([!^]?)(.+)\]$/su.exec(token) ?? [];

@@ -36,6 +36,7 @@ test("a page cannot send the thread to another host, though its own links can be
     get(`${site.url}/any`),
     get(`${other.url}/log?data=private`),
     get(`${other.url}/next?a=1#top`),
+    get(`http://private@${other.host}/next?a=1`),
     say("Ok."),
   ];
   const host = await start({ script });

@@ -138,7 +138,7 @@ test.each(["agent", "subagent"])("the %s's request stays word for word through c
   expect(steps).toBe(30);
   expect(host.model.requests.filter(isSummary).length).toBeGreaterThan(2);
   const last = host.model.requests.findLast((request) => said(request, "user")[0].includes("THE SUMMARY"));
-  expect(said(last, "user")).toEqual([expect.stringMatching(/go on from there\.\n\nCount the <b>/)]);
+  expect(said(last, "user")).toEqual([expect.stringMatching(/need not be done again\.\n\nCount the <b>/)]);
 });
 
 test.each([

@@ -26,6 +26,16 @@ describe("allowed-tools", () => {
     expect(allows(run("ls"), reader, free)).toBe(true);
   });
 
+  test("a list that is slow to compare with a call refuses it, and a pattern that cannot be used allows nothing", () => {
+    const slow = skill(Array(10).fill(`Bash(echo *${"a".repeat(5000)}b${"a".repeat(5000)}*)`));
+    expect(policy().decide(run(`echo ${"a".repeat(900_000)}`), [slow])).toMatchObject({
+      message: expect.stringContaining("takes too long"),
+    });
+    const write = tool("write_file", { file_path: `/workspace/${"a_".repeat(100)}.json` });
+    expect(allows(write, skill([`Write(${"*_".repeat(50)}*.csv)`, "Write(!(a))"]))).toBe(false);
+    expect(allows(write, skill([`Write(${"*_".repeat(50)}*.json)`]))).toBe(true);
+  });
+
   test("loading and searching skills and reading files need no entry", () => {
     const names = "load_skill search_skills read_file ls glob grep".split(" ");
     const others = "write_file edit_file delete execute task eval fetch_url propose_skill mcp__a__b".split(" ");
@@ -234,4 +244,11 @@ describe("the operator's rules", () => {
     "the rule %j, which could never match, is refused at start",
     (rule) => expect(policySettings.safeParse({ deny: [rule] }).success).toBe(false),
   );
+});
+
+test("a rule on a path covers the folder itself and any spelling of an accent, or is refused with the cause", () => {
+  const rules = policy({ deny: ["Write(out/**)", "Read(caf\u00e9/*.@(pem|key))"] });
+  expect(rules.decide(tool("delete", { file_path: "out" }), []).type).toBe("deny");
+  expect(rules.decide(tool("read_file", { file_path: "cafe\u0301/a.key" }), []).type).toBe("deny");
+  expect(policySettings.safeParse({ deny: ["Read(!(a))"] }).error?.message).toContain("is not supported");
 });

@@ -8,6 +8,7 @@ test.each([
   ["**/*.py", ["a.py", "a/.b/c.py", "/a/b.py"], ["a.txt"]],
   ["**.md", ["a.md", "a/b.md"], ["a.txt"]],
   ["a/**", ["a", "a/b", "a/b/c"], ["ab"]],
+  ["*/**", ["a/b"], ["a"]],
   ["a/**/b", ["a/b", "a/x/y/b"], ["a/xb"]],
   ["a**b", ["axb"], ["a/b"]],
   ["./a?c", ["abc", "a😀c", "a\nc"], ["a/c", "ac"]],
@@ -45,6 +46,13 @@ test("patterns that would keep a backtracking matcher busy for years give their 
   ])
     expect(globMatcher(pattern)(name)).toBe(false);
   expect(globMatcher(`[${"[:a:]".repeat(190)}`)(name)).toBe(false);
+});
+
+test("a contrived pattern is given up on, and a usual one never is", () => {
+  const names = fc.sample(fc.stringMatching(/^[ab]{200}$/), { seed: 1, numRuns: 2000 });
+  expect(() => names.filter(globMatcher(`${"*{a,?}".repeat(100)}*a${"?".repeat(60)}`))).toThrow("too slow");
+  const runs = Array.from({ length: 10_000 }, (_, n) => `run_${n}_lr_0_001_bs_32_wd_0_01_seed_7_fold_3.json`);
+  expect(runs.filter(globMatcher("**/*_*_*_*_*_*_*_*.json"))).toHaveLength(10_000);
 });
 
 const from = (units: string[]) => fc.string({ unit: fc.constantFrom(...units), minLength: 1, maxLength: 6 });

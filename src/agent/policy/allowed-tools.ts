@@ -1,3 +1,4 @@
+import { withinTime } from "../../checks/time-limit.ts";
 import type { SkillVersion } from "../../registry/snapshot.ts";
 import { parseCommand, type SimpleCommand } from "../../shell/parse-command.ts";
 import { expandPlaceholders } from "../../skills/placeholders.ts";
@@ -5,10 +6,21 @@ import { allowedParts } from "./allowed-parts.ts";
 import { type Call, covers, parseRule, type Rule, stringArgument } from "./rule.ts";
 
 const ALWAYS_ALLOWED = ["load_skill", "search_skills", "read_file", "ls", "glob", "grep"];
+const CHECK_MS = 100;
 
 /** What to tell the model if the call is outside the union of these skills' lists. */
 export function refusalBy(skills: SkillVersion[], call: Call): string | undefined {
   if (ALWAYS_ALLOWED.includes(call.name)) return undefined;
+  const check = (): { refusal?: string } | undefined =>
+    withinTime(CHECK_MS, () => ({ refusal: compare(skills, call) }));
+  // A skill can bring thousands of patterns. The second try is for a machine that was only busy.
+  const checked = check() ?? check();
+  if (checked) return checked.refusal;
+  const names = skills.map((skill) => skill.name).join(", ");
+  return `Refused: checking this call against the allowed-tools of the loaded skills (${names}) takes too long. The call or the lists must be shorter.`;
+}
+
+function compare(skills: SkillVersion[], call: Call): string | undefined {
   const lists = skills.map((skill) => ({ skill, rules: rulesOf(skill) }));
   const rules = lists.flatMap((list) => list.rules);
   if (rules.some((rule) => covers(rule, call))) return undefined;

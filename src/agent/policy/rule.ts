@@ -1,6 +1,7 @@
-import picomatch from "picomatch";
+import { posix } from "node:path";
 import { builtInTools } from "../../events/built-in-tools.ts";
 import { plainPath } from "../../sandbox/files/paths.ts";
+import { globMatcher } from "../../text/glob.ts";
 import { matchesWildcard } from "./wildcard.ts";
 
 export interface Call {
@@ -88,9 +89,20 @@ export function stringArgument(argument: unknown): string {
   return typeof argument === "string" ? argument : "";
 }
 
-function matchesPath(pattern: string, path: string): boolean {
+/** A path in a rule covers all that is under it. Throws `invalid_pattern` for a pattern that cannot be used. */
+export function pathMatcher(pattern: string): (path: string) => boolean {
   const absolute = plainPath(pattern.includes("/") ? pattern : `/**/${pattern}`);
-  return picomatch.isMatch(plainPath(path), [absolute, `${absolute}/**`], { dot: true });
+  const globs = [absolute, posix.join(absolute, "**")].map(globMatcher);
+  return (path) => globs.some((matches) => matches(path));
+}
+
+/** A skill's pattern that cannot be used allows nothing. The operator's are checked with the configuration. */
+function matchesPath(pattern: string, path: string): boolean {
+  try {
+    return pathMatcher(pattern)(plainPath(path));
+  } catch {
+    return false;
+  }
 }
 
 function matchesUrl(pattern: string, url: URL | null): boolean {

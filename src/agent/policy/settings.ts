@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { messageOf } from "../../errors/skillhost-error.ts";
+import { parseRule, pathMatcher } from "./rule.ts";
 
 const rule = z
   .string()
@@ -13,7 +15,15 @@ const rule = z
         text,
       ),
     "Only execute, read_file, write_file, edit_file, delete, fetch_url, task and load_skill take a pattern",
-  );
+  )
+  .superRefine((text, context) => {
+    const { tool, pattern } = parseRule(text);
+    try {
+      if (pattern && /_file$|^delete$/.test(tool)) pathMatcher(pattern);
+    } catch (error) {
+      context.addIssue({ code: "custom", message: messageOf(error) });
+    }
+  });
 
 export const policySettings = z
   .strictObject({

@@ -7,7 +7,7 @@ export function checkingInput(tool: Tool): Tool {
     ...tool,
     async call(args, context) {
       const { compileSchema } = await import("../../checks/json-schema.ts");
-      const faults = compileSchema(tool.input)(args);
+      const faults = await compileSchema(tool.input)(args);
       if (faults.length === 0) return tool.call(args, context);
       throw new SkillhostError(400, "invalid_input", `Wrong arguments for ${tool.name}: ${faults.join("; ")}.`);
     },

@@ -6,12 +6,17 @@ type Selector = (path: string, name: string) => boolean;
 
 export async function selector({ include = [], exclude = [] }: SourceSpec): Promise<Selector> {
   if (include.length + exclude.length === 0) return () => true;
-  const { default: picomatch } = await import("picomatch");
+  const { globMatcher } = await import("../../text/glob.ts");
   const matcher = (patterns: string[]): Selector => {
-    const matches = picomatch(
-      patterns.map((pattern) => pattern.replace(/^\.?\/|(?<=.)\/$/g, "")),
-      { dot: true, nocase: true, nonegate: true },
+    const globs = patterns.map((pattern) =>
+      globMatcher(
+        pattern
+          .replace(/^\.?\/|(?<=.)\/$/g, "")
+          .replace(/^!(?!\()/, "\\!")
+          .toLowerCase(),
+      ),
     );
+    const matches = (text: string): boolean => globs.some((glob) => glob(text.toLowerCase()));
     // A bare pattern matches a folder at any depth, as in .gitignore.
     return (path, name) =>
       [name, path, ...ancestorsOf(path), ...path.split("/").slice(0, -1)].some((each) => matches(each));
