@@ -9,12 +9,13 @@ import {
   type ReadResult,
   StoreBackend,
 } from "deepagents";
+import mime from "mime";
 import { decodeText } from "../text/decode-text.ts";
 import { globMatcher } from "../text/glob.ts";
 
 /** More would be cut from the tool's result anyway. */
 const MAX_RESULTS = 2000;
-const UNKNOWN_ENCODING = "is not UTF-8, and no byte order mark names its encoding";
+const UNKNOWN_ENCODING = "is not UTF-8, or UTF-16 with a byte order mark";
 const CONVERT = "Convert it with a command such as iconv";
 
 export interface StoredFile {
@@ -78,7 +79,10 @@ export abstract class FolderBackend extends StoreBackend {
     const result = await super.read(path, offset, limit);
     const bytes = result.error?.includes(UNKNOWN_ENCODING) && (await this.find(path))?.bytes;
     if (!bytes) return result;
-    const lines = bytes.toString().split("\n", offset + limit);
+    const lines = bytes
+      .toString()
+      .replaceAll("\0", "")
+      .split("\n", offset + limit);
     return {
       error: `${result.error} With \uFFFD for what cannot be read, it has:\n${lines.slice(offset).join("\n").slice(0, 40_000)}`,
     };
@@ -166,17 +170,17 @@ function infoOf({ path, size }: StoredFile): FileInfo {
   return { path, is_dir: false, size };
 }
 
-/** UTF-16 has NULs too, and some PDFs have none. */
+/** Text in UTF-16 or UTF-32 has NULs too, and some PDFs have none. */
 function isBinary(path: string, bytes: Buffer): boolean {
   if (/\.pdf$/i.test(path) && bytes.toString("latin1", 0, 5) === "%PDF-") return true;
-  return bytes.includes(0) && decodeText(bytes) === undefined;
+  return bytes.includes(0) && !mime.getType(path)?.startsWith("text/") && decodeText(bytes) === undefined;
 }
 
 function* search({ path, bytes }: StoredFile, pattern: string): Generator<GrepMatch> {
   if (!bytes || isBinary(path, bytes)) return;
   const decoded = decodeText(bytes);
-  // ASCII is the same in the older encodings, and nothing else can be found in them.
-  if (decoded === undefined && /\P{ASCII}/u.test(pattern))
+  // ASCII is the same in the older encodings that have no NULs, and nothing else can be found in them.
+  if (decoded === undefined && (bytes.includes(0) || /\P{ASCII}/u.test(pattern)))
     yield { path, line: 0, text: `[Not searched: this file ${UNKNOWN_ENCODING}. ${CONVERT}.]` };
   const text = (decoded ?? bytes.toString()).normalize();
   if (!text.includes(pattern)) return;

@@ -13,6 +13,7 @@ const FILES = {
   "docs/gbk.txt": Buffer.from([...Buffer.from("tea "), 0xb2, 0xe8]),
   [`${DECOMPOSED}/${DECOMPOSED}.md`]: Buffer.from(`a ${DECOMPOSED}`),
   [`${"a_".repeat(100)}.json`]: Buffer.from("{}"),
+  "bare.csv": Buffer.from("tea", "utf16le"),
   "AGENTS.md": utf16("Likes 茶."),
 };
 
@@ -41,6 +42,7 @@ test.each(folders)("in %s, text is read and searched in the encoding that its ma
   for (const name of ["le", "be", "mark"])
     expect(await use("read_file", { file_path: `${folder}/docs/${name}.txt` })).toMatch(/\ntea 茶/);
   expect(await use("read_file", { file_path: `${folder}/docs/gbk.txt` })).toMatch(/is not UTF-8.*iconv[^]*tea/);
+  expect(await use("grep", { pattern: "tea", path: `${folder}/bare.csv` })).toContain("Not searched");
   const grep = (pattern: string) => use("grep", { pattern, path: folder, glob: "docs/*.txt" });
   expect((await grep("tea")).match(/: tea/g)).toHaveLength(4);
   expect(await grep("茶")).toMatch(/be\.txt:\n.*茶[^]*gbk\.txt:\n.*Not searched[^]*le\.txt:\n.*茶[^]*mark\.txt:\n.*茶/);
@@ -95,7 +97,7 @@ test("a memory keeps its name, encoding and line ends through a change, and reac
   await use("edit_file", { file_path, old_string: COMPOSED, new_string: "bar" });
   expect(String(await memory.get(`${DECOMPOSED}/${DECOMPOSED}.md`))).toBe("a bar");
   await use("write_file", { file_path, content: "new" });
-  expect((await memory.files()).size).toBe(7);
+  expect((await memory.files()).size).toBe(8);
   await use("delete", { file_path: `/memories/${COMPOSED}` });
-  expect((await memory.files()).size).toBe(6);
+  expect((await memory.files()).size).toBe(7);
 });

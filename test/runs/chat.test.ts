@@ -207,7 +207,11 @@ test("a server at its limit of runs answers 429 with Retry-After", async () => {
 
 test("a reader that takes nothing from its stream does not hold the run up, and later gets every event", async () => {
   const chunks = Array(3000).fill("x".repeat(2000));
-  const host = await startHost({ skills: greeter, script: [say(chunks)] });
+  const host = await startHost({
+    skills: greeter,
+    script: [say(chunks)],
+    config: { models: { max_reply_characters: 1e8 } },
+  });
   const response = await host.send("POST", "/v1/chat", { message: "Go", thread_id: "t", stream: true });
   await vi.waitFor(async () => expect((await host.get("/v1/threads/t")).runs[0].status).toBe("completed"), {
     timeout: 50_000,

@@ -71,10 +71,11 @@ export function evalTool(callable: StructuredTool[]): StructuredTool {
 }
 
 async function invoke(scope: Scope, callee: StructuredTool, call: ToolCall): Promise<string> {
-  const config: object = { context: { scope: new ScopeHandle(scope) } };
+  const context = { scope: new ScopeHandle(scope) };
+  const config: object = { context };
   const result: unknown = await withTracing(scope.parts.config.tracing, (callbacks) =>
     callee.invoke(toLangChainCall(call), { ...config, callbacks }),
-  );
+  ).finally(() => context.scope.release());
   if (!ToolMessage.isInstance(result)) return String(result);
   if (result.status === "error") throw new Error(result.text);
   return result.text;
