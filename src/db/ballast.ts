@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { appendFile, rm, stat } from "node:fs/promises";
+import { constants, open, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { diskSpace } from "./disk-space.ts";
 
@@ -16,6 +16,10 @@ async function measure(dataDir: string): Promise<{ free: number; wanted: number 
   return { free, wanted: Math.min(BALLAST_BYTES, Math.floor(total / 8)) };
 }
 
+export async function ballastBytes(dataDir: string): Promise<number> {
+  return (await measure(dataDir)).wanted;
+}
+
 /** Gives whether the disk was so full that the ballast was needed. */
 export async function releaseBallastIfFull(dataDir: string): Promise<boolean> {
   const { free, wanted } = await measure(dataDir);
@@ -29,6 +33,9 @@ export async function refillBallast(dataDir: string): Promise<void> {
   const { free, wanted } = await measure(dataDir);
   const { size } = await stat(fileIn(dataDir)).catch(() => ({ size: 0 }));
   const missing = Math.min(wanted - size, free);
-  // Zeros would take no room on a file system that compresses.
-  if (missing > 0) await appendFile(fileIn(dataDir), randomBytes(missing)).catch(() => {});
+  if (missing <= 0) return;
+  const file = await open(fileIn(dataDir), constants.O_WRONLY | constants.O_CREAT).catch(() => undefined);
+  // Zeros would take no room on a file system that compresses. With a position, two refills at once do no more than one.
+  await file?.write(randomBytes(missing), 0, missing, size).catch(() => {});
+  await file?.close();
 }

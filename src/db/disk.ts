@@ -1,4 +1,5 @@
-import { refillBallast, releaseBallastIfFull } from "./ballast.ts";
+import pLimit from "p-limit";
+import { ballastBytes, refillBallast, releaseBallastIfFull } from "./ballast.ts";
 import type { Database } from "./database.ts";
 import { isPostgres } from "./dialect.ts";
 import { hasRoom } from "./disk-space.ts";
@@ -19,6 +20,7 @@ export interface Disk {
 
 export async function openDisk(db: Database, dataDir: string): Promise<Disk> {
   const sqlite = isPostgres(db) ? undefined : await import("./sqlite-space.ts");
+  const inTurn = pLimit(1);
   let users = 0;
 
   async function reclaim(signal?: AbortSignal): Promise<void> {
@@ -29,32 +31,38 @@ export async function openDisk(db: Database, dataDir: string): Promise<Disk> {
   async function tend(signal?: AbortSignal): Promise<void> {
     await reclaim(signal);
     if (users === 0) await refillBallast(dataDir);
-    if (users === 0) await sqlite?.setAutoCheckpoint(db, true);
+    // So the ballast's room is enough to copy what the log holds.
+    const logBytes = (await ballastBytes(dataDir)) / 2;
+    if (users === 0) await sqlite?.checkpointAt(db, logBytes);
   }
 
   async function makeRoom(): Promise<boolean> {
     if (!(await releaseBallastIfFull(dataDir))) return false;
-    await sqlite?.setAutoCheckpoint(db, false);
+    await sqlite?.checkpointAt(db, 0);
     await reclaim();
     return true;
+  }
+
+  async function withRoom<T>(work: () => Promise<T>): Promise<T> {
+    users++;
+    try {
+      await makeRoom();
+      return await work().catch(async (error: unknown) => {
+        // The disk may have filled up during the work.
+        if (isDiskFull(error) && (await makeRoom())) return work();
+        throw error;
+      });
+    } finally {
+      users--;
+      await tend();
+    }
   }
 
   return {
     reclaim,
     tend,
-    async evenIfFull(work) {
-      users++;
-      try {
-        await makeRoom();
-        return await work().catch(async (error: unknown) => {
-          // The disk may have filled up during the work.
-          if (isDiskFull(error) && (await makeRoom())) return work();
-          throw error;
-        });
-      } finally {
-        users--;
-        await tend();
-      }
-    },
+    // The ballast has room for one deletion at a time.
+    evenIfFull: async (work) =>
+      (await hasRoom(dataDir)) && inTurn.activeCount === 0 ? withRoom(work) : inTurn(() => withRoom(work)),
   };
 }

@@ -5,10 +5,9 @@ import { type Kysely, sql } from "kysely";
 import { diskSpace, hasRoom } from "./disk-space.ts";
 import { sqliteFile } from "./sqlite.ts";
 
-/** What one step of shrinking moves, and so the room that it needs in the log: half a megabyte. */
+/** What one step of shrinking moves, and so about the room that it needs in the log. */
 const STEP_PAGES = 128;
-/** SQLite's own default. */
-const CHECKPOINT_PAGES = 1000;
+const PAGE_BYTES = 4096;
 
 async function pragma<Tables>(db: Kysely<Tables>, text: string): Promise<number> {
   const { rows } = await sql.raw<Record<string, number>>(`pragma ${text}`).execute(db);
@@ -24,9 +23,12 @@ export async function makeShrinkable<Tables>(db: Kysely<Tables>, dataDir: string
   await shrink(db, dataDir);
 }
 
-/** On a full disk, a checkpoint that has to grow the file can use up all the room that is left, and then fail. */
-export async function setAutoCheckpoint<Tables>(db: Kysely<Tables>, isOn: boolean): Promise<void> {
-  await pragma(db, `wal_autocheckpoint = ${isOn ? CHECKPOINT_PAGES : 0}`);
+/**
+ * Has SQLite copy its log into the file whenever the log reaches this size, or never for 0. On a full disk, a checkpoint
+ * that has to grow the file can use up all the room that is left, and then fail.
+ */
+export async function checkpointAt<Tables>(db: Kysely<Tables>, bytes: number): Promise<void> {
+  await pragma(db, `wal_autocheckpoint = ${Math.ceil(bytes / PAGE_BYTES)}`);
 }
 
 export async function hasFreePages<Tables>(db: Kysely<Tables>): Promise<boolean> {
@@ -38,29 +40,31 @@ export async function hasFreePages<Tables>(db: Kysely<Tables>): Promise<boolean>
  * are served, and leaves for the next time what another process keeps it from.
  */
 export async function shrink<Tables>(db: Kysely<Tables>, dataDir: string, signal?: AbortSignal): Promise<void> {
-  const file = sqliteFile(dataDir);
   let connection: Sqlite.Database | undefined;
   try {
     // This connection never waits for a lock, since that would hold the server's thread.
-    const own = (connection = new Sqlite(file, { timeout: 0, fileMustExist: true }));
+    const own = (connection = new Sqlite(sqliteFile(dataDir), { timeout: 0, fileMustExist: true }));
     own.pragma("synchronous = NORMAL");
     own.pragma("wal_autocheckpoint = 0");
-    const read = (name: string): number => Number(own.pragma(name, { simple: true }));
     for (let hasMore = true; hasMore && !signal?.aborted; await setImmediate()) {
-      const { free } = await diskSpace(dataDir);
-      const checkpoint = (): boolean =>
-        read("page_count") * read("page_size") - statSync(file).size <= free && read("wal_checkpoint(TRUNCATE)") === 0;
       // Holding the main connection keeps its transactions out of the step.
-      hasMore = await db.connection().execute(async () => {
-        const before = read("freelist_count");
-        if (!checkpoint() && free < 2 * STEP_PAGES * read("page_size")) return false;
-        own.pragma(`incremental_vacuum(${STEP_PAGES})`);
-        return read("freelist_count") < before;
-      });
+      hasMore = await db.connection().execute(async () => shrinkOnce(own, (await diskSpace(dataDir)).free));
     }
   } catch (error) {
     if (!(error instanceof Sqlite.SqliteError)) throw error;
   } finally {
     connection?.close();
   }
+}
+
+/** Gives whether another step is due. */
+function shrinkOnce(connection: Sqlite.Database, freeBytes: number): boolean {
+  const read = (name: string): number => Number(connection.pragma(name, { simple: true }));
+  const unused = read("freelist_count");
+  // The log may hold more new pages than the file has room to grow by. Then that many must go before it can be emptied.
+  const excess = read("page_count") - Math.floor((statSync(connection.name).size + freeBytes) / read("page_size"));
+  if (excess > unused) return false;
+  if (excess <= 0 && read("wal_checkpoint(TRUNCATE)") !== 0) return false;
+  connection.pragma(`incremental_vacuum(${Math.max(excess, STEP_PAGES)})`);
+  return read("freelist_count") < unused;
 }

@@ -17,9 +17,9 @@ import { canMount, smallDisk } from "../support/small-disk.ts";
 const patiently = { timeout: 30_000, interval: 100 };
 const longText = () => randomBytes(450_000).toString("hex");
 
-/** A server on a disk of 48 MB, with a key for each of two tenants. */
-async function onSmallDisk(options: Project = {}) {
-  const disk = await smallDisk(48);
+/** A server on a small disk, with a key for each of two tenants. */
+async function onSmallDisk(options: Project = {}, megabytes = 48) {
+  const disk = await smallDisk(megabytes);
   const base = await testProject({ skills: greeter, script: () => say("Ok."), ...options });
   const project = { ...base, env: { ...base.env, SKILLHOST_DATA: disk.folder }, wrapper: disk.enter(base.cwd) };
   const keyFor = async (tenant: string) =>
@@ -48,15 +48,28 @@ async function chatUntilFull(client: Client) {
 }
 
 describe.runIf(canMount && !onPostgres)("on a disk that is full", () => {
-  test("deleting the threads that filled the database gives the room back, and other tenants work again", async () => {
-    const { disk, server, guilty, other } = await onSmallDisk();
-    expect(await chatUntilFull(guilty)).toBe("disk_full");
-    for (const { id } of (await guilty.get("/v1/threads")).data) {
-      expect(await guilty.call("DELETE", `/v1/threads/${id}`)).toMatchObject({ status: 200 });
-    }
-    expect(disk.freeMb()).toBeGreaterThan(36);
+  test.each([8, 48])(
+    "deleting the threads that filled %i MB gives the room back, and other tenants work again",
+    async (megabytes) => {
+      const { disk, server, guilty, other } = await onSmallDisk({}, megabytes);
+      expect(await chatUntilFull(guilty)).toBe("disk_full");
+      const { data } = await guilty.get("/v1/threads");
+      const answers = await Promise.all(data.map(({ id }: any) => guilty.call("DELETE", `/v1/threads/${id}`)));
+      expect(new Set(answers.map(({ status }) => status))).toEqual(new Set([200]));
+      expect(disk.freeMb()).toBeGreaterThan(megabytes * 0.75);
+      expect(await other.chat("Hi")).toMatchObject({ status: "completed" });
+      await vi.waitFor(() => server.get("/readyz"), patiently);
+    },
+  );
+
+  test("a write that fits in SQLite's log but not in its file can be deleted again", async () => {
+    const { disk, guilty, other } = await onSmallDisk({ config: { runs: { max_message_mb: 20 } } });
+    disk.fill(16);
+    await guilty.call("POST", "/v1/chat", { message: randomBytes(6 << 20).toString("hex"), thread_id: "t" });
+    disk.fill();
+    expect(await guilty.call("DELETE", "/v1/threads/t")).toMatchObject({ status: 200 });
+    expect(disk.freeMb()).toBeGreaterThan(11);
     expect(await other.chat("Hi")).toMatchObject({ status: "completed" });
-    await vi.waitFor(() => server.get("/readyz"), patiently);
   });
 
   test.each(["SIGTERM", "SIGKILL"] as const)(
