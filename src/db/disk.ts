@@ -31,7 +31,7 @@ export async function openDisk(db: Database, dataDir: string): Promise<Disk> {
   async function tend(signal?: AbortSignal): Promise<void> {
     await reclaim(signal);
     if (users === 0) await refillBallast(dataDir);
-    // So the ballast's room is enough to copy what the log holds.
+    // The log is kept smaller than the ballast, so that the ballast's room is enough to copy it into the file.
     const logBytes = (await ballastBytes(dataDir)) / 2;
     if (users === 0) await sqlite?.checkpointAt(db, logBytes);
   }
