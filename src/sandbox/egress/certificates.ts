@@ -22,11 +22,14 @@ export function createAuthority(subject: string): Promise<Identity> {
 
 /** Python 3.13 and later check strictly, and refuse a certificate that lacks its authority's key identifier. */
 export async function certify(host: string, authority: Identity): Promise<Identity> {
+  // Through a proxy, npm checks an address's certificate against the name localhost.
+  const names: x509.JsonGeneralNames = [{ type: "dns", value: isIP(host) ? "localhost" : host }];
+  if (isIP(host)) names.push({ type: "ip", value: host });
   const extensions = [
     new x509.BasicConstraintsExtension(false, undefined, true),
     new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
     new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth]),
-    new x509.SubjectAlternativeNameExtension([{ type: isIP(host) ? "ip" : "dns", value: host }]),
+    new x509.SubjectAlternativeNameExtension(names),
     await x509.AuthorityKeyIdentifierExtension.create(new x509.X509Certificate(authority.cert).publicKey),
   ];
   return issue("CN=skillhost proxy", 30, extensions, authority);

@@ -90,7 +90,8 @@ export function createEgress(options: {
       fetch: async (request) => (await open()).fetch(request),
       close() {
         isClosed = true;
-        void opened?.then((real) => real.close(), Boolean);
+        // A proxy that failed to load has nothing to close.
+        opened?.then((real) => real.close()).catch(() => {});
       },
     };
   }

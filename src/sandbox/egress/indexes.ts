@@ -2,9 +2,11 @@ import { execFile } from "node:child_process";
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
+import { unescape } from "node:querystring";
 import ini from "ini";
 import type { Logger } from "pino";
 import { codeOf, messageOf } from "../../errors/skillhost-error.ts";
+import { hostEntry } from "../../network/settings.ts";
 
 const NPM_OPTIONS = /^(@.+:registry|ignore-scripts|before|min-release-age)$/;
 
@@ -86,6 +88,7 @@ export function readIndexSettings(env: NodeJS.ProcessEnv, log: Logger): IndexSet
     UV_CONSTRAINT: shown("constraint"),
     npm_config_registry: withoutLogin(npm.registry ?? ""),
   };
+  const trustedHosts = words("trusted-host").filter((host) => hostEntry.safeParse(host).success);
   const onlyBinary = words("only-binary").flatMap((names) => names.split(","));
 
   return {
@@ -101,7 +104,7 @@ export function readIndexSettings(env: NodeJS.ProcessEnv, log: Logger): IndexSet
     urls,
     logins: [...npmLogins(npm), ...urls.map(loginOf)],
     trustFiles: [pip.cert, npm.cafile].flatMap((file) => file || []),
-    unverifiedHosts: [...words("trusted-host"), ...(npm["strict-ssl"] === "false" ? npmUrls.map(hostOf) : [])],
+    unverifiedHosts: [...trustedHosts, ...(npm["strict-ssl"] === "false" ? npmUrls.map(hostOf) : [])],
     ...(pip["client-cert"] && { clientCertificate: { file: pip["client-cert"], hosts: pipUrls.map(hostOf) } }),
 
     async withDefaults() {
@@ -215,7 +218,7 @@ function webUrls(words: string[]): URL[] {
 }
 
 function localPath(word: string): string[] {
-  if (word.startsWith("file:")) return [decodeURIComponent(new URL(word).pathname)];
+  if (word.startsWith("file:")) return [unescape(new URL(word).pathname)];
   return word.startsWith("/") ? [word] : [];
 }
 

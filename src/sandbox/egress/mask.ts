@@ -82,6 +82,8 @@ export function formsOf(value: string): string[] {
   const encoded = [
     ...value.split("\n").map((line) => line.trim()),
     ...[value, bytes.toString("hex")].flatMap((text) => [text.toLowerCase(), text.toUpperCase()]),
+    // A long run of letters and digits is the same however the characters around it are escaped.
+    ...(value.match(/[a-z\d]{16,}/gi) ?? []).filter((run) => /\d/.test(run)),
     json,
     json.replaceAll("/", "\\/"),
     inUrl,

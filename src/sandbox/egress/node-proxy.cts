@@ -5,6 +5,8 @@ const net: typeof import("node:net") = require("node:net");
 const proxy = new URL(process.env.http_proxy || "http://127.0.0.1:3128");
 /** The loopback ports that lead to the server. All others are the sandbox's own. */
 const serverPorts = process.env.SKILLHOST_SERVER_PORTS?.split(",") ?? [];
+/** The bridge is the way to the proxy, so its own connections must not lead back to it. */
+const isBridge = process.argv[1]?.endsWith("/proxy-bridge.mjs");
 const listeners = new Map<string, number>();
 
 function isDirect(host: string, port: string): boolean {
@@ -44,7 +46,7 @@ net.Socket.prototype.connect = new Proxy(net.Socket.prototype.connect, {
     // net.connect hands over its arguments as one array.
     const given = Array.isArray(args[0]) ? args[0] : args;
     const { host, port, path } = given[0] ?? {};
-    if (host && port && !path && !isDirect(host, String(port))) {
+    if (host && port && !path && !isBridge && !isDirect(host, String(port))) {
       const target = `${net.isIPv6(host) ? `[${host}]` : host}:${port}`;
       given[0] = { ...given[0], host: "127.0.0.1", port: listeners.get(target) ?? tunnelTo(target) };
     }

@@ -50,9 +50,10 @@ async function forward(request: IncomingMessage, response: ServerResponse): Prom
 async function tunnel(request: IncomingMessage, client: Duplex, head: Buffer): Promise<void> {
   const inside = await connectInside(URL.parse(`http://${request.url}`));
   const socket = inside ?? connect({ path, allowHalfOpen: true });
+  const passedOn = inside ? "" : `CONNECT ${request.url} HTTP/1.1\r\nHost: ${request.url}\r\n\r\n`;
   if (inside) client.write("HTTP/1.1 200 Connection Established\r\n\r\n");
-  else socket.write(`CONNECT ${request.url} HTTP/1.1\r\nHost: ${request.url}\r\n\r\n`);
-  socket.write(head);
+  // A second write could fail, and lose the answer, if the proxy has already refused and closed.
+  socket.write(Buffer.concat([Buffer.from(passedOn), head]));
   pipeline(client, socket, client, (error) => error && client.destroy());
 }
 

@@ -1,6 +1,6 @@
 import { once, setMaxListeners } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
-import { type Duplex, pipeline, Readable } from "node:stream";
+import { addAbortSignal, type Duplex, pipeline, Readable } from "node:stream";
 import { finished } from "node:stream/promises";
 import { createSecureContext, type SecureContext, TLSSocket } from "node:tls";
 import { LRUCache } from "lru-cache";
@@ -8,9 +8,18 @@ import { messageOf, SkillhostError } from "../../errors/skillhost-error.ts";
 import type { Identity } from "./certificates.ts";
 import type { Access, Gateway } from "./egress.ts";
 import { hostOf, type IndexSettings } from "./indexes.ts";
-import { type Call, hostRefused, planCall, routeOf, targetOf } from "./rules.ts";
+import {
+  type Call,
+  hostRefused,
+  type Indexes,
+  isStillAllowed,
+  isStillOpen,
+  planCall,
+  routeOf,
+  targetOf,
+} from "./rules.ts";
 import type { EgressSettings } from "./settings.ts";
-import { connecting, endToEnd, reach, type Reply, Upstream } from "./upstream.ts";
+import { connecting, reach, type Reply, Upstream } from "./upstream.ts";
 
 /** For each gateway. Everything is streamed, so these also bound its memory. */
 const MAX_CONNECTIONS = 256;
@@ -26,6 +35,8 @@ interface ProxyOptions {
   trust: () => Promise<{ roots: string[]; added: string[] }>;
   indexes: () => Promise<{ hosts: string[] }>;
 }
+
+type Refusal = { status: number; reason: string; headers: Record<string, string>; body: string };
 
 type OpenGateway = (access: () => Access, refused: (message: string) => void, closing: AbortSignal) => Gateway;
 
@@ -58,93 +69,52 @@ export function createProxy({ config, env, settings, authority, trust, indexes }
     let requests = 0;
     let isClosed = false;
 
-    /** Gives the indexes as an access sees them. It waits for the default ones only if the access has indexes. */
-    async function findIndexes(): Promise<(now: Access) => Parameters<typeof planCall>[2]> {
+    /** Waits for the default indexes only if the access has indexes. */
+    async function findIndexes(): Promise<Indexes> {
       const { hosts } = access().indexes === "none" ? { hosts: [] } : await indexes();
-      return (now) => ({
-        hosts: now.indexes === "none" ? [] : hosts,
-        logins: settings.logins,
-        withCredentials: now.indexes === "operator" || config.index_credentials === "everyone",
-      });
+      return { hosts, logins: settings.logins, credentials: config.index_credentials };
     }
 
     /** Sends a call on. `ended` aborts when the caller has gone, and is aborted here when the call loses its access. */
     async function exchange(call: Call, body: Readable | undefined, ended: AbortController): Promise<Reply> {
-      const indexesOf = await findIndexes();
-      if (isClosed || closing.aborted) throw new SkillhostError(503, "sandbox_stopped", "The sandbox has stopped.");
-      ended.signal.throwIfAborted();
-      const { url, headers } = call;
-      if (!/^https?:$/.test(url.protocol))
-        throw new SkillhostError(400, "bad_request", "Only HTTP and HTTPS can pass.");
-      const named = URL.parse(`${url.protocol}//${headers.host ?? url.host}`);
-      if (named?.origin !== url.origin)
-        throw new SkillhostError(
-          421,
-          "host_mismatch",
-          `The Host header must name ${url.host}, where the request goes.`,
-        );
-      if (/websocket/i.test(headers.upgrade ?? ""))
-        throw new SkillhostError(
-          501,
-          "no_websocket",
-          `A WebSocket to ${url.host} cannot pass, since it cannot be checked.`,
-        );
       if (requests >= MAX_REQUESTS)
         throw new SkillhostError(429, "too_many_requests", `A sandbox may have ${MAX_REQUESTS} requests open at once.`);
-
-      const passed = { ...call, headers: endToEnd(headers) };
-      const planFor = (now: Access): ReturnType<typeof planCall> => planCall(passed, now, indexesOf(now));
-      const plan = planFor(access());
-      const keeps = (now: Access): boolean => {
-        const next = planFor(now);
-        const isSame = JSON.stringify([next.headers, next.index]) === JSON.stringify([plan.headers, plan.index]);
-        return isSame && plan.rules.hosts.every((entry) => next.rules.hosts.includes(entry));
-      };
-      const unwatch = watcher.watch(keeps, () => ended.abort());
+      requests++;
+      let unwatch = (): void => {};
       const release = (): void => {
         requests--;
         unwatch();
       };
-      requests++;
       try {
-        const reply = await upstream.send(passed, plan, body, ended.signal);
+        const known = await findIndexes();
+        if (isClosed || closing.aborted) throw new SkillhostError(503, "sandbox_stopped", "The sandbox has stopped.");
+        const plan = planCall(call, access(), known);
+        unwatch = watcher.watch(
+          (now) => isStillAllowed(plan, planCall(call, now, known)),
+          () => ended.abort(new SkillhostError(403, "access_ended", `Access to ${call.url.host} has ended.`)),
+        );
+        const reply = await upstream.send(call, plan, body, ended.signal);
         ended.signal.addEventListener("abort", () => reply.body.destroy());
         finished(reply.body).then(release, release);
         return reply;
       } catch (error) {
         release();
-        // pip and npm try a 5xx again for up to a minute, and then lose its cause.
-        if (plan.index && error instanceof SkillhostError && error.status === 502)
-          throw new SkillhostError(424, "index_unreachable", `The package index is not available. ${error.message}`);
-        throw error;
+        throw ended.signal.reason ?? error;
       }
     }
 
     /** Most clients show no more of a refusal than its status line, so that carries the message too. */
-    function refusalOf(error: unknown): {
-      status: number;
-      reason: string;
-      headers: Record<string, string>;
-      body: string;
-    } {
+    function refusalOf(error: unknown): Refusal {
       const known = error instanceof SkillhostError ? error : undefined;
       if (known) refused(known.message);
-      const body = `${known?.message ?? `The request failed: ${messageOf(error)}.`}\n`;
+      const message = known?.message ?? `The request failed: ${messageOf(error)}.`;
+      const [reason, body] = [message.replace(/[^ -~]/g, "?").slice(0, 500), `${message}\n`];
       const headers = {
         "content-type": "text/plain; charset=utf-8",
         "content-length": String(Buffer.byteLength(body)),
-        connection: "close",
         "x-skillhost-refusal": known?.code ?? "request_failed",
       };
-      return {
-        status: known?.status ?? 502,
-        reason: body
-          .trim()
-          .replace(/[^ -~]/g, "?")
-          .slice(0, 500),
-        headers,
-        body,
-      };
+      return { status: known?.status ?? 502, reason, headers, body };
     }
 
     async function forward(request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -161,39 +131,36 @@ export function createProxy({ config, env, settings, authority, trust, indexes }
       response.on("finish", () => request.socket.off("close", abort));
       const reply = await exchange({ method, url, headers, hasBody }, hasBody ? request : undefined, ended);
       response.writeHead(reply.status, reply.headers);
-      pipeline(reply.body, response, (error) => (error || !request.complete) && request.socket.destroySoon?.());
+      // The host may answer before it has read the whole body, and the client is then left to finish sending it.
+      pipeline(reply.body, response, () => request.unpipe().resume());
     }
 
     async function tunnel(request: IncomingMessage, client: Duplex, head: Buffer): Promise<void> {
       const url = origins.has(client) ? null : URL.parse(`http://${request.url}`);
       if (!url) throw new SkillhostError(400, "bad_request", "Expected CONNECT with a host and a port.");
-      const [target, indexesOf] = [targetOf(url), await findIndexes()];
-      const routeFor = (now: Access): ReturnType<typeof routeOf> => routeOf(target, now, indexesOf(now).hosts);
-      const kindOf = ({ isGranted, isIndex, secrets }: ReturnType<typeof routeOf>): string =>
-        isIndex || secrets.length > 0 ? "inspected" : isGranted ? "plain" : "refused";
-      const route = routeFor(access());
-      if (kindOf(route) === "refused") throw hostRefused(target);
+      const [target, known] = [targetOf(url), await findIndexes()];
+      const route = routeOf(target, access(), known);
+      if (!route.isGranted && !route.isIndex) throw hostRefused(target);
       if (client.destroyed) return;
-      const keeps = (now: Access): boolean => {
-        const next = routeFor(now);
-        // Any entry may be the one that allowed the address, so a plain tunnel needs them all.
-        const hasAll = route.grantedHosts.every((entry) => next.grantedHosts.includes(entry));
-        return kindOf(next) === kindOf(route) && (kindOf(route) === "inspected" || hasAll);
+      const gone = new AbortController();
+      const keeps = (now: Access): boolean => isStillOpen(route, routeOf(target, now, known));
+      const end = (): void => {
+        client.destroy();
+        gone.abort();
       };
-      client.on(
-        "close",
-        watcher.watch(keeps, () => client.destroy()),
-      );
+      client.on("close", watcher.watch(keeps, end)).on("close", end);
       const established = "HTTP/1.1 200 Connection Established\r\n\r\n";
       if (head.length > 0) client.unshift(head);
-      if (kindOf(route) === "inspected") {
+      if (route.isInspected) {
         client.write(established);
         return inspect(client, url).catch(() => void client.destroy());
       }
-      const socket = await connecting(target, (signal) => reach(target, { hosts: route.grantedHosts }, env, signal));
+      const rules = { hosts: route.grantedHosts };
+      const socket = await connecting(target, gone.signal, (signal) => reach(target, rules, env, signal));
+      addAbortSignal(gone.signal, socket).allowHalfOpen = true;
       client.write(established);
       // These listeners come before the pipes', so that no byte passes after the access has changed.
-      client.on("data", watcher.check).on("close", () => socket.destroy());
+      client.on("data", watcher.check);
       socket.on("data", watcher.check);
       pipeline(client, socket, client, (error) => error && client.destroy());
     }
@@ -219,6 +186,7 @@ export function createProxy({ config, env, settings, authority, trust, indexes }
       forward(request, response).catch((error: unknown) => {
         const { status, reason, headers, body } = refusalOf(error);
         response.writeHead(status, reason, headers).end(body);
+        request.unpipe().resume();
       });
     });
     server.on("connect", (request, client, head) => {
@@ -253,15 +221,14 @@ export function createProxy({ config, env, settings, authority, trust, indexes }
         const ended = new AbortController();
         request.signal.throwIfAborted();
         request.signal.addEventListener("abort", () => ended.abort(request.signal.reason));
-        const call = {
-          method: request.method,
-          url: new URL(request.url),
-          headers: { ...Object.fromEntries(request.headers), "accept-encoding": "identity" },
-          hasBody: request.body !== null,
-        };
-        const sent = request.body ? Readable.from(request.body).on("error", (error) => ended.abort(error)) : undefined;
+        const bytes = Buffer.from(await request.arrayBuffer());
+        const hasBody = bytes.length > 0;
+        const given: Record<string, string> = { ...Object.fromEntries(request.headers), "accept-encoding": "identity" };
+        // With a false length, the host would read a part of one request as a part of the next.
+        if (hasBody || given["content-length"]) given["content-length"] = String(bytes.length);
+        const call = { method: request.method, url: new URL(request.url), headers: given, hasBody };
         try {
-          const { status, headers, body } = await exchange(call, sent, ended);
+          const { status, headers, body } = await exchange(call, hasBody ? Readable.from(bytes) : undefined, ended);
           const pairs = Object.entries(headers).flatMap(([name, values = []]) =>
             [values].flat().map((value): [string, string] => [name, value]),
           );
@@ -277,7 +244,7 @@ export function createProxy({ config, env, settings, authority, trust, indexes }
   };
 }
 
-/** Ends what is open once the access no longer allows it. A `keeps` that throws counts as false. */
+/** Ends what is open once the access no longer allows it. A check that throws counts as a refusal. */
 function watchAccess(access: () => Access): {
   watch(keeps: (now: Access) => boolean, end: () => void): () => void;
   check: () => void;
@@ -287,13 +254,13 @@ function watchAccess(access: () => Access): {
   let timer: NodeJS.Timeout | undefined;
 
   function check(): void {
-    const now = access();
-    const state = JSON.stringify(now);
+    let [now, state]: [Access?, string?] = [];
     for (const one of watched) {
-      if (one.checked === state) continue;
-      one.checked = state;
       try {
-        if (!one.keeps(now)) one.end();
+        now ??= access();
+        state ??= JSON.stringify(now);
+        if (one.checked !== state && !one.keeps(now)) one.end();
+        one.checked = state;
       } catch {
         one.end();
       }

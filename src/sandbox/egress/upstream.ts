@@ -13,12 +13,11 @@ import { outerProxyFor, tunnelThrough } from "../../network/outer-proxy.ts";
 import { unlessAborted } from "../../waiting/unless-aborted.ts";
 import type { IndexSettings } from "./indexes.ts";
 import { replyMasker } from "./mask.ts";
-import { type Call, loginMasks, type Plan, type Target, targetOf } from "./rules.ts";
+import { type Call, endToEnd, loginMasks, type Plan, type Target, targetOf } from "./rules.ts";
 
 const CONNECT_TIMEOUT_MS = 10_000;
 const IDLE_MS = 15_000;
 const MAX_IDLE_CONNECTIONS = 64;
-const HOP_BY_HOP = /^(connection|keep-alive|proxy-.+|te|trailer|transfer-encoding|upgrade|expect|host|alt-svc)$/;
 
 export interface Reply {
   status: number;
@@ -31,11 +30,6 @@ export interface Surroundings {
   settings: IndexSettings;
   /** With a client certificate and its key in PEM, if one is to be shown. */
   secureContext: (clientPem?: string) => Promise<tls.SecureContext>;
-}
-
-/** The headers that are meant for the other end, and not for one connection. */
-export function endToEnd(headers: IncomingHttpHeaders): IncomingHttpHeaders {
-  return Object.fromEntries(Object.entries(headers).filter(([name]) => !HOP_BY_HOP.test(name)));
 }
 
 /** Connects to an address that the rules allow, or through the server's own proxy where `env` names one. */
@@ -55,7 +49,7 @@ export async function reach(
     },
   );
   if (outer) return tunnelThrough(outer, `${host}:${port}`, signal);
-  const socket = connect({ host, port, lookup, allowHalfOpen: true, noDelay: true });
+  const socket = connect({ host, port, lookup, noDelay: true });
   return ready(socket, "connect", signal);
 }
 
@@ -69,19 +63,27 @@ async function ready(socket: Socket, event: string, signal: AbortSignal): Promis
 }
 
 /** Gives `open` a time limit, and its failure a message that names the host and the cause. */
-export async function connecting(target: Target, open: (signal: AbortSignal) => Promise<Socket>): Promise<Socket> {
+export async function connecting(
+  target: Target,
+  gone: AbortSignal,
+  open: (signal: AbortSignal) => Promise<Socket>,
+): Promise<Socket> {
+  gone.throwIfAborted();
   const limit = new AbortController();
-  const timer = setTimeout(() => limit.abort(), CONNECT_TIMEOUT_MS);
+  const stop = (): void => limit.abort();
+  const timer = setTimeout(stop, CONNECT_TIMEOUT_MS);
+  gone.addEventListener("abort", stop);
   try {
     return await open(limit.signal);
   } catch (cause) {
-    if (cause instanceof SkillhostError) throw cause;
+    if (cause instanceof SkillhostError || gone.aborted) throw cause;
     const why = limit.signal.aborted
       ? `no answer in ${CONNECT_TIMEOUT_MS / 1000} s`
       : messageOf(cause) || codeOf(cause);
     throw new SkillhostError(502, "host_unreachable", `Cannot reach ${target.host}:${target.port}: ${why}.`, { cause });
   } finally {
     clearTimeout(timer);
+    gone.removeEventListener("abort", stop);
   }
 }
 
@@ -99,7 +101,7 @@ export class Upstream extends Agent {
   }
 
   override createConnection(sending: Sending, done: (error: Error | null, socket: Duplex) => void): undefined {
-    connecting(targetOf(sending.url), (signal) => this.#open(sending, signal)).then(
+    connecting(targetOf(sending.url), sending.gone, (signal) => this.#open(sending, signal)).then(
       (socket) => done(null, socket),
       // Node reads no socket after an error.
       (error: Error) => done(error, undefined as never),
@@ -137,7 +139,7 @@ export class Upstream extends Agent {
     const { method, url } = call;
     const chunked = body && !plan.headers["content-length"] && { "transfer-encoding": "chunked" };
     const headers = { host: url.host, ...plan.headers, ...chunked };
-    const options = { agent: this, method, path: url.pathname + url.search, headers, signal, url, plan };
+    const options = { agent: this, method, path: url.pathname + url.search, headers, signal, url, plan, gone: signal };
     const sent = request(options);
     // A failure after the reply has begun also ends its body, which is where it is noticed.
     sent.on("error", () => sent.destroy());
@@ -152,13 +154,16 @@ export class Upstream extends Agent {
       const isStale = sent.reusedSocket && codeOf(error) === "ECONNRESET" && !body && /^(GET|HEAD)$/.test(method);
       sent.destroy();
       if (isStale) return this.send(call, plan, body, signal);
+      // pip and npm try a 5xx again for up to a minute, and then lose its cause.
+      if (plan.index && error instanceof SkillhostError && error.status === 502)
+        throw new SkillhostError(424, "index_unreachable", `The package index is not available. ${error.message}`);
       throw error;
     }
   }
 }
 
 /** Node hands an agent the options of the request that it is to serve. */
-type Sending = Parameters<Agent["getName"]>[0] & { url: URL; plan: Plan };
+type Sending = Parameters<Agent["getName"]>[0] & { url: URL; plan: Plan; gone: AbortSignal };
 
 export function mayCarrySecretInClear(address = ""): boolean {
   const parsed = parseAddress(address);
@@ -190,8 +195,8 @@ function refuseMethodOverride(): Transform {
 function maskReply({ method, url }: Call, plan: Plan, response: IncomingMessage): Reply {
   const status = Math.max(response.statusCode ?? 0, 200);
   const headers = endToEnd(response.headers);
-  // A cookie can be a credential of its own.
-  if (plan.index || plan.carriesSecret) delete headers["set-cookie"];
+  // A session's cookie would let a command do what the credential itself may not.
+  if (plan.index || plan.isNarrow) delete headers["set-cookie"];
   const login = plan.index && plan.headers.authorization;
   const masks = plan.masks.length === 0 && login ? loginMasks(login) : plan.masks;
   if (masks.length === 0) return { status, headers, body: response };

@@ -83,7 +83,7 @@ export async function startGateway({
       value.replace("/opt/skillhost", support).replace("127.0.0.1:3128", `127.0.0.1:${port}`),
     ]);
     const own = { PATH: process.env.PATH, HOME: home, PIP_CONFIG_FILE: "/dev/null" };
-    return runProgram("bash", ["-c", command], {
+    return runProgram("bash", ["--norc", "-c", command], {
       cwd: home,
       env: { ...own, ...Object.fromEntries(variables), ...secrets },
     });

@@ -189,7 +189,7 @@ test("a request in a tunnel goes to the tunnel's host, whatever its Host, URL or
       checkServerIdentity: () => undefined,
     });
     await once(secured, "secureConnect");
-    expect(secured.getPeerCertificate().subjectaltname).toBe("IP Address:127.0.0.1");
+    expect(secured.getPeerCertificate().subjectaltname).toBe("DNS:localhost, IP Address:127.0.0.1");
     secured.write(`${target} HTTP/1.1\r\nHost: ${host}\r\nAuthorization: ${placeholder}\r\nConnection: close\r\n\r\n`);
     return (await text(secured)).slice(9, 12);
   }
