@@ -36,36 +36,39 @@ function replacer(replacements: Pairs, holdsBack: (end: string) => boolean): Mas
   const table = new Map(replacements);
   const longestFirst = [...table.keys()].toSorted((a, b) => b.length - a.length);
   const escaped = longestFirst.map((form) => form.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-  const pattern = new RegExp(escaped.join("|") || "(?!)", "g");
-  const mask = (text: string): string => (table.size > 0 ? text.replace(pattern, (form) => table.get(form)!) : text);
+  const pattern = new RegExp(escaped.join("|"), "g");
 
-  function heldFrom(text: string, earliest: number): number {
-    let start = Math.max(earliest, text.length - (longestFirst[0]?.length ?? 1) + 1);
-    while (start < text.length && !holdsBack(text.slice(start))) start++;
-    return start;
-  }
-
-  function stream(): ReturnType<Masker["stream"]> {
+  function stream(): { write(piece: string): string; end(piece?: string): string } {
     let held = "";
+    /** How much of `held` has already been replaced. */
+    let replaced = 0;
+
+    function pass(text: string, ready: number): string {
+      let [shown, position] = ["", replaced];
+      // Matches may overlap, and each is replaced, so that one form cannot hide the start of another.
+      pattern.lastIndex = 0;
+      for (let found; table.size > 0 && (found = pattern.exec(text)) && found.index < ready;) {
+        const { 0: form, index } = found;
+        if (index + form.length > position) shown += text.slice(position, index) + table.get(form);
+        position = Math.max(position, index + form.length);
+        pattern.lastIndex = index + 1;
+      }
+      [held, replaced] = [text.slice(ready), Math.max(0, position - ready)];
+      return shown + text.slice(position, ready);
+    }
+
     return {
       write(piece) {
         const text = held + piece;
-        let ready = heldFrom(text, 0);
-        for (const { 0: form, index } of table.size > 0 ? text.matchAll(pattern) : []) {
-          if (index < ready && index + form.length > ready) ready = heldFrom(text, index + form.length);
-        }
-        held = text.slice(ready);
-        return mask(text.slice(0, ready));
+        let ready = Math.max(0, text.length - (longestFirst[0]?.length ?? 1) + 1);
+        while (ready < text.length && !holdsBack(text.slice(ready))) ready++;
+        return pass(text, ready);
       },
-      end() {
-        const rest = mask(held);
-        held = "";
-        return rest;
-      },
+      end: (piece = "") => pass(held + piece, held.length + piece.length),
     };
   }
 
-  return Object.assign(mask, { stream });
+  return Object.assign((text: string) => stream().end(text), { stream });
 }
 
 /** A value as it is, and as programs commonly encode it. */
@@ -83,14 +86,19 @@ export function formsOf(value: string): string[] {
     ...value.split("\n").map((line) => line.trim()),
     ...[value, bytes.toString("hex")].flatMap((text) => [text.toLowerCase(), text.toUpperCase()]),
     // A long run of letters and digits is the same however the characters around it are escaped.
-    ...(value.match(/[a-z\d]{16,}/gi) ?? []).filter((run) => /\d/.test(run)),
+    ...([value, ...base64].join(" ").match(/[a-z\d]{16,}/gi) ?? []).filter((run) => /\d/.test(run)),
     json,
     json.replaceAll("/", "\\/"),
     inUrl,
     inUrl.replaceAll("%2F", "/"),
     new URLSearchParams({ "": value }).toString().slice(1),
     bytes.toString("base64"),
-    ...base64.flatMap((digits) => [digits, digits.replaceAll("+", "-").replaceAll("/", "_")]),
+    ...base64.flatMap((digits) => [
+      digits,
+      encodeURIComponent(digits),
+      digits.replaceAll("/", "\\/"),
+      digits.replaceAll("+", "-").replaceAll("/", "_"),
+    ]),
   ];
   const forms = encoded.filter((form) => form.length >= MIN_ENCODED_LENGTH);
   return [...new Set(value.length >= MIN_LENGTH ? [value, ...forms] : forms)];

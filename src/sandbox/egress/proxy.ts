@@ -236,6 +236,7 @@ export function createProxy({ config, env, settings, authority, trust, indexes }
           if (isEmpty) body.resume();
           return new Response(isEmpty ? null : body, { status, headers: pairs });
         } catch (error) {
+          ended.abort();
           if (error instanceof SkillhostError) refused(error.message);
           throw error;
         }

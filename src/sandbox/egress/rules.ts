@@ -231,7 +231,8 @@ function planGranted(call: Call, access: Access, route: Route): Plan {
     const [, scheme, digits] = /^(basic +)([a-z\d+/]+=*)$/i.exec(given) ?? [];
     const login = Buffer.from(digits ?? "", "base64").toString("latin1");
     const filled = fill(login, header);
-    if (filled !== login) plan.masks.push(...formsOf(btoa(filled)).map((form) => [form, digits!] as const));
+    // Only the whole is masked. A command chooses its parts, and could test guesses by seeing which are replaced.
+    if (filled !== login) plan.masks.push([btoa(filled), digits!]);
     plan.headers[header] = filled === login ? fill(given, header) : scheme + btoa(filled);
   }
   // A host that skipped this body would read it as a request, to which the next one's secret would be added.

@@ -147,7 +147,7 @@ export class Upstream extends Agent {
     else if (!plan.isNarrow) body.pipe(sent);
     else body.pipe(refuseMethodOverride().on("error", (error) => sent.destroy(error))).pipe(sent);
     try {
-      const [response] = await once(sent, "response");
+      const [response] = await once(sent, "response", { signal });
       return maskReply(call, plan, response);
     } catch (error) {
       // The host may close an idle connection just as it is used again.

@@ -43,13 +43,9 @@ test("neither a wildcard nor a name opens the server's loopback", async () => {
 });
 
 test("a tunnel carries any protocol, and an answer that follows the client's end", async () => {
-  const server = createServer({ allowHalfOpen: true }, async (socket) => {
+  const server = createServer({ allowHalfOpen: true }, (socket) => {
     let heard = "";
-    await once(
-      socket.on("data", (chunk) => (heard += chunk)),
-      "end",
-    );
-    socket.end(`heard ${heard}`);
+    socket.on("data", (chunk) => (heard += chunk)).on("end", () => socket.end(`heard ${heard}`));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void server.close());
@@ -144,6 +140,27 @@ test("an answer that comes before the end of an upload reaches the client", asyn
   const site = await startTlsServer((_request, response) => response.writeHead(413).end("too large"));
   const { run } = await startGateway(withSecret(site.host));
   expect((await run(`head -c 20000000 /dev/zero | curl -sS --data-binary @- ${site.url}`)).stdout).toBe("too large");
+});
+
+test("a broken handshake, reply or download ends that connection alone, and never looks whole", async (context) => {
+  needs(context, "curl");
+  const site = await startTlsServer((request, response) => {
+    if (request.url === "/garbled") return request.socket.end("not HTTP\r\n\r\n");
+    if (request.url === "/cut") return response.write(`line\n${TOKEN.slice(0, -1)}`, () => response.destroy());
+    response.end("reached");
+  });
+  const { run, tunnel } = await startGateway(withSecret(site.host));
+  const { socket } = await tunnel(site.host);
+  await once(socket.end("\x16 is no handshake").resume(), "close");
+  expect((await run(`curl -sS --cacert ${site.caFile} --capath /dev/null ${site.url}`)).code).toBe(60);
+  expect((await run(`curl -fsS ${site.url}/garbled`)).stderr).toContain("502");
+  const cut = await run(`curl -sS ${site.url}/cut`);
+  expect(cut.code).not.toBe(0);
+  expect(cut.stdout).not.toContain("tok_");
+  expect((await run(`curl -sS -H 'Upgrade: websocket' -H 'Connection: upgrade' ${site.url}`)).stdout).toContain(
+    "WebSocket",
+  );
+  expect((await run(`curl -sS ${site.url}`)).stdout).toBe("reached");
 });
 
 test("a client that does not read holds the host back", async () => {

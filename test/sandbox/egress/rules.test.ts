@@ -40,7 +40,11 @@ test.each([
 ])("%s may carry the secret", (request) => expect(carries(allow, request)).toBe(true));
 
 test.each([
-  ...["GET /user", "DELETE /repos/a", "POST /repos/a/b/issues", "POST /repos/a%2Fb/issues", "POST /repos//issues"],
+  "GET /user",
+  "DELETE /repos/a",
+  "POST /repos/a/b/issues",
+  "POST /repos/a%2Fb/issues",
+  "POST /repos//issues",
   ...[
     "../user",
     "%2e%2e/user",
@@ -52,12 +56,10 @@ test.each([
     "．．/user",
     "a%00",
   ].map((path) => `GET /repos/${path}`),
-  ...[
-    "POST /repos/a%3f/issues",
-    "GET /repos/a?_method=DELETE",
-    "GET /repos/a?b&%5Fmethod=PUT",
-    "GET /repos/a?$httpMethod=PUT",
-  ],
+  "POST /repos/a%3f/issues",
+  "GET /repos/a?_method=DELETE",
+  "GET /repos/a?b&%5Fmethod=PUT",
+  "GET /repos/a?$httpMethod=PUT",
 ])("%s may not", (request) => expect(carries(allow, request)).toBe(false));
 
 test.each(["x-http-method-override", "x_http_method", "x-original-url", "x-rewrite-url"])(
@@ -139,6 +141,15 @@ test("a secret is masked as it is and as programs encode it, wherever it stands"
       expect(mask(form)).toContain("[secret KEY]");
   });
   fc.assert(property, { seed: 1 });
+});
+
+test("secrets that overlap are both masked", () => {
+  expect(
+    masker([
+      ["A", "one-two"],
+      ["B", "two-three"],
+    ])("one-two-three!"),
+  ).toBe("[secret A][secret B]!");
 });
 
 test("a stream gives the same text however it is cut", () => {
