@@ -24,6 +24,7 @@ export interface Agents {
 interface Options extends Omit<AgentParts, "catalogPrompt"> {
   config: AgentParts["config"] & { agents: Record<string, AgentConfig>; models: ModelSettings };
   env: NodeJS.ProcessEnv;
+  aboutSandbox: string;
   middleware: AgentMiddleware[];
 }
 

@@ -1,4 +1,4 @@
-import type { ContentBlock } from "@langchain/core/messages";
+import type { BaseMessage, ContentBlock } from "@langchain/core/messages";
 import type { ToolCall } from "../events/run-result.ts";
 import type { Content, Entry, Message } from "./entry.ts";
 import { withRecentMedia } from "./recent-media.ts";
@@ -23,6 +23,8 @@ export class Conversation {
   readonly callIds = new Set<string>();
   /** The provider's count of the context, when it held this many messages. */
   measured = { tokens: 0, messages: 0 };
+  /** The messages as LangChain takes them. */
+  readonly converted = new WeakMap<Message, BaseMessage>();
   private readonly media = new Map<string, ContentBlock[]>();
 
   apply(entry: Entry): void {

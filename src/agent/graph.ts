@@ -12,6 +12,7 @@ import { skillsMiddleware } from "./middleware/skills.ts";
 import { toolStepMiddleware } from "./middleware/tool-step.ts";
 import { type AgentParts, type Scope, ScopeHandle } from "./scope.ts";
 import { evalTool } from "./tools/eval-tool.ts";
+import { executeTool } from "./tools/execute-tool.ts";
 import { proposeSkillTool } from "./tools/propose-skill-tool.ts";
 import { withTracing } from "./tracing.ts";
 
@@ -20,6 +21,8 @@ type Graph = (scope: Scope, signal: AbortSignal) => Promise<unknown>;
 export interface GraphParts {
   model(definition: Definition): Promise<BaseChatModel>;
   config: AgentParts["config"];
+  /** What the model is told of the sandbox. */
+  aboutSandbox: string;
   /** From extensions. It runs inside the policy and the log. */
   middleware: AgentMiddleware[];
 }
@@ -36,7 +39,7 @@ const UNUSED = [
 const NO_LIMIT = Number.MAX_SAFE_INTEGER;
 
 export async function buildGraph(definition: Definition, parts: GraphParts): Promise<Graph> {
-  const filesystem = filesystemMiddleware();
+  const filesystem = filesystemMiddleware(executeTool(parts.aboutSandbox, parts.config.sandbox));
   const fetchUrl = fetchUrlTool(parts.config.tools.fetch);
   // deepagents types its file tools more loosely than it builds them.
   const callable = [...(filesystem.tools.tools as StructuredTool[]), fetchUrl];

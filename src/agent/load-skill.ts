@@ -2,6 +2,7 @@ import type { SkillVersion } from "../registry/snapshot.ts";
 import { fillArguments } from "../skills/placeholders.ts";
 import { span } from "../telemetry/span.ts";
 import type { Entry } from "./entry.ts";
+import { recordLinks } from "./fetch/provenance.ts";
 import type { Scope } from "./scope.ts";
 import { skillInstructions } from "./skill-instructions.ts";
 import { toolsOfSkill } from "./tools/skill-tools.ts";
@@ -26,6 +27,7 @@ export function loadSkill(scope: Scope, skill: SkillVersion, args?: string): Pro
       ? `The skill ${name} is already loaded: its instructions are above, and its folder is /skills/${name}.`
       : await instructionsFor(scope, skill, args);
     const passages = await scope.parts.toolbox.passages(name, scope.turn.progress.prompt, scope.turn.owner);
+    if (passages) await recordLinks(scope, passages);
     return { text: passages ? `${text}\n\n${passages}` : text, entry: { type: "skill.loaded", name, version, digest } };
   });
 }

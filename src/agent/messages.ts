@@ -1,14 +1,11 @@
 import { AIMessage, type BaseMessage, type ContentBlock, HumanMessage, ToolMessage } from "@langchain/core/messages";
 import type { ToolCall } from "../events/run-result.ts";
-import { textOf } from "./conversation.ts";
+import { type Conversation, textOf } from "./conversation.ts";
 import type { Content, Entry, Message } from "./entry.ts";
 
-const converted = new WeakMap<Message, BaseMessage>();
-
-export function toLangChain(message: Message): BaseMessage {
-  const known = converted.get(message) ?? convert(message);
-  converted.set(message, known);
-  return known;
+/** Each step sends all messages again, and making LangChain's objects is a large part of its cost. */
+export function toLangChain({ messages, converted }: Conversation): BaseMessage[] {
+  return messages.map((message) => converted.get(message) ?? converted.set(message, convert(message)).get(message)!);
 }
 
 function convert(message: Message): BaseMessage {

@@ -90,9 +90,9 @@ export class Progress {
     }
   }
 
-  /** Leaves out what a later command deleted. */
-  async remainingFiles(sandbox: ThreadSandbox): Promise<WorkspaceFile[]> {
-    return this.files.size === 0 ? [] : (await sandbox.list()).filter(({ path }) => this.files.has(path));
+  /** The run's results, without what a later command deleted. */
+  remainingFiles(sandbox: ThreadSandbox): Promise<WorkspaceFile[]> {
+    return sandbox.results([...this.files.keys()], this.text);
   }
 
   summary(): Pick<RunResult, "text" | "truncated" | "skills" | "files" | "usage"> {

@@ -4,6 +4,7 @@ import type { Subagent } from "../events/run-event.ts";
 import type { Interpreter, Session } from "../interpreter/interpreter.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { SkillVersion, Snapshot } from "../registry/snapshot.ts";
+import type { SandboxSettings } from "../sandbox/settings.ts";
 import type { SkillsInUse } from "../sandbox/thread-sandbox.ts";
 import type { SkillSettings } from "../skills/settings.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
@@ -34,6 +35,7 @@ export interface AgentParts {
   config: {
     turn: TurnSettings;
     memory: MemorySettings;
+    sandbox: SandboxSettings;
     skills: SkillSettings;
     tools: ToolSettings;
     tracing: TracingSettings;

@@ -19,7 +19,7 @@ interface ScriptRun {
 /** Tallies the scripts of skills that a command ran. A failure that is not clearly one skill's is no skill's. */
 export async function noteScripts(
   uses: SkillUses,
-  { command, skills, signal }: Pick<Command, "command" | "skills" | "signal">,
+  { command, skills, signal }: Pick<Command, "command" | "signal"> & { skills: SkillsInUse },
   { exitCode, stderr }: CommandResult,
 ): Promise<void> {
   const runs = await scriptsIn(skills, command);

@@ -27,6 +27,7 @@ export interface Opening {
 
 /** One stretch of a run, from its start or an approval to its next stop, as the agent is handed it. */
 export interface Turn {
+  runId: string;
   threadId: string;
   owner: Owner;
   options: TurnOptions;

@@ -1,21 +1,21 @@
+import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
-import { access, constants, mkdtemp, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { access, constants } from "node:fs/promises";
+import { dirname } from "node:path";
 import type { Command } from "commander";
 import { operator } from "../access/caller.ts";
+import { createKeys } from "../access/keys.ts";
 import { defineAgents } from "../agent/definition.ts";
 import { CURRENT_FORMAT, storedFormat } from "../db/migrate.ts";
-import { openDatabase } from "../db/open-database.ts";
 import { messageOf } from "../errors/skillhost-error.ts";
 import { probeModel } from "../models/probe.ts";
 import { chooseModel, NO_MODEL_MESSAGE } from "../models/providers.ts";
 import type { Snapshot } from "../registry/snapshot.ts";
 import type { Sandboxes } from "../sandbox/thread-sandbox.ts";
 import { loadSettings, type Settings } from "../service/settings.ts";
-import { openStore, type Store } from "../service/store.ts";
+import { openStore } from "../service/store.ts";
 import { diskProblem } from "../service/watch-disk.ts";
-import { inThrowawayThread } from "./throwaway-thread.ts";
+import { withScratchSandboxes } from "./scratch-sandboxes.ts";
 
 interface Finding {
   part: "model" | "database" | "sandbox" | "skills";
@@ -68,10 +68,10 @@ async function checkStore(settings: Settings): Promise<Finding[]> {
       const message = `It has format ${format}. The next command that writes will migrate it to ${CURRENT_FORMAT}, so back it up first.`;
       findings.push({ part: "database", level: "warning", message });
     }
-    return [
-      ...findings,
-      ...(await attempt("sandbox", () => onScratch(store, (scratch) => checkSandbox(scratch, snapshot)))),
-    ];
+    const hasNoKeys = async (): Promise<boolean> => !(await createKeys(store.db, {}).exist());
+    const trySandbox = (): Promise<Finding[]> =>
+      withScratchSandboxes(settings, (sandboxes) => checkSandbox(sandboxes, snapshot), hasNoKeys);
+    return [...findings, ...(await attempt("sandbox", trySandbox))];
   } finally {
     await store.close();
   }
@@ -87,36 +87,28 @@ async function checkDataFolder({ dataDir }: Settings): Promise<Finding[]> {
   return message ? [{ part: "database", level: "error", message }] : [];
 }
 
-/** A sandbox stores files and rows, so it is tried with a data folder and a database that are then thrown away. */
-async function onScratch<T>(store: Store, work: (scratch: Store) => Promise<T>): Promise<T> {
-  const dataDir = await mkdtemp(join(tmpdir(), "skillhost-doctor-"));
-  try {
-    const db = await openDatabase({ dataDir });
-    return await work({ ...store, db, settings: { ...store.settings, dataDir } }).finally(() => db.destroy());
-  } finally {
-    await rm(dataDir, { recursive: true, force: true });
-  }
-}
-
-function checkSandbox(store: Store, snapshot: Snapshot): Promise<Finding[]> {
-  return inThrowawayThread(store, operator.tenant, async (sandbox, sandboxes) => {
-    const skills = { snapshot, loaded: [], read: [] };
-    const { exitCode, stdout, stderr } = await sandbox.exec({ command: "python3 --version", skills });
-    const python: Finding =
-      exitCode === 0
-        ? { part: "sandbox", level: "ok", message: `${sandboxes.kind} runs commands, with ${stdout.trim()}.` }
-        : {
-            part: "sandbox",
-            level: "error",
-            message: `${sandboxes.kind} cannot run python3, which most skills need. Install it. ${stderr.trim()}`,
-          };
-    const limitations = sandboxes.limitations.map((message): Finding => ({
-      part: "sandbox",
-      level: "warning",
-      message,
-    }));
-    return [python, ...limitations, ...(await checkSkills(sandboxes, snapshot))];
-  });
+async function checkSandbox(sandboxes: Sandboxes, snapshot: Snapshot): Promise<Finding[]> {
+  const { kind, limitations } = sandboxes;
+  const thread = { id: randomUUID(), tenant: operator.tenant };
+  const { exitCode, stdout, stderr } = await sandboxes
+    .open(thread)
+    .exec({ command: "python3 --version" })
+    .finally(() => sandboxes.remove(thread));
+  const finding = (level: Finding["level"], message: string): Finding => ({ part: "sandbox", level, message });
+  const python =
+    exitCode !== 0
+      ? finding("error", `${kind} cannot run python3, which most skills need. Install it. ${stderr.trim()}`)
+      : kind === "portable"
+        ? finding(
+            "warning",
+            `portable only emulates commands, with ${stdout.trim()}, so most skills' scripts will fail.`,
+          )
+        : finding("ok", `${kind} runs commands, with ${stdout.trim()}.`);
+  return [
+    python,
+    ...limitations.map((message) => finding("warning", message)),
+    ...(await checkSkills(sandboxes, snapshot)),
+  ];
 }
 
 async function checkSkills(sandboxes: Sandboxes, snapshot: Snapshot): Promise<Finding[]> {

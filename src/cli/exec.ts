@@ -13,7 +13,7 @@ import { withStore } from "../service/store.ts";
 import { quoteIfNeeded } from "../shell/quote.ts";
 import { callerOf } from "./catalog-command.ts";
 import { interruption } from "./interrupt.ts";
-import { repeated } from "./option-parsers.ts";
+import { repeated, wholeNumber } from "./option-parsers.ts";
 import { inThrowawayThread } from "./throwaway-thread.ts";
 
 interface Options {
@@ -21,6 +21,7 @@ interface Options {
   tenant: string;
   file?: string[];
   out?: string;
+  timeout?: number;
   json?: boolean;
 }
 
@@ -33,6 +34,7 @@ export function define(command: Command): void {
     .option("--tenant <name>", "whose skills and grants to use", operator.tenant)
     .option("--file <path>", "a file to copy into /workspace first; may be repeated", repeated)
     .option("--out <folder>", "where to save the files that the command makes")
+    .option("--timeout <seconds>", "how long it may run", wholeNumber(2_000_000))
     .option("--json", "print { exit_code, stdout, stderr, notes, files }")
     .action(exec);
 }
@@ -62,8 +64,15 @@ async function runIn(sandbox: ThreadSandbox, command: string, skills: SkillsInUs
   const stdin = await input();
   const signal = interruption("The command was stopped.");
 
-  const result = await sandbox.exec({ command, stdin, skills, signal, whole: true });
-  const files = await sandbox.takeChanges();
+  const result = await sandbox.exec({
+    command,
+    stdin,
+    skills,
+    signal,
+    timeoutSeconds: options.timeout,
+    ...(options.json ? { shown: Infinity } : { shown: 8000, onOutput: (stream, text) => process[stream].write(text) }),
+  });
+  const files = await sandbox.takeChanges(Infinity);
   if (options.out) for (const { path } of files) await save(sandbox, path, join(options.out, path));
   print(result, files, options);
   process.exitCode = result.exitCode;
@@ -89,8 +98,6 @@ async function save(sandbox: ThreadSandbox, path: string, target: string): Promi
 
 function print({ exitCode, stdout, stderr, notes }: CommandResult, files: WorkspaceFile[], options: Options): void {
   if (options.json) return console.log(JSON.stringify({ exit_code: exitCode, stdout, stderr, notes, files }));
-  process.stdout.write(stdout);
-  process.stderr.write(stderr);
   for (const note of notes) console.error(`note: ${note}`);
   if (options.out) for (const { path } of files) console.error(`saved ${join(options.out, path)}`);
   else if (files.length > 0)

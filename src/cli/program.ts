@@ -7,6 +7,7 @@ type Load = () => Promise<{ define(command: Command): void }>;
 const commands: Record<string, [summary: string, load: Load]> = {
   init: ["write a starting project", () => import("./init.ts")],
   new: ["write a new skill, with an eval", () => import("./new.ts")],
+  prepare: ["install the standard set of packages and programs ahead of use", () => import("./prepare.ts")],
   serve: ["serve chat, the API and the console", () => import("./serve.ts")],
   chat: ["talk to an agent in the terminal", () => import("./chat.ts")],
   seed: ["load skills from sources, or from seed/manifest.yaml", () => import("./seed.ts")],

@@ -9,6 +9,7 @@ import { runTables } from "./tables/runs.ts";
 import { sandboxTables } from "./tables/sandboxes.ts";
 import { searchTables } from "./tables/search.ts";
 import { statisticsTables } from "./tables/statistics.ts";
+import { workspaceTables } from "./tables/workspaces.ts";
 
 /** Entry n takes the format from version n to n + 1. A released entry never changes. */
 const migrations: ((db: Kysely<unknown>) => Promise<void>)[] = [
@@ -18,7 +19,8 @@ const migrations: ((db: Kysely<unknown>) => Promise<void>)[] = [
     await sql`insert into deployment (id) values (${randomUUID()})`.execute(db);
   },
   async (db) => {
-    for (const statement of [egressTables].flat()) await sql.raw(statement).execute(db);
+    const statements = [egressTables, workspaceTables(isPostgres(db) ? "postgres" : "sqlite")].flat();
+    for (const statement of statements) await sql.raw(statement).execute(db);
   },
 ];
 

@@ -59,6 +59,7 @@ export async function runTrial<T>(
     const stop = new AbortController();
     const signal = AbortSignal.any([parts.signal, stop.signal]);
     const turn = parts.agent({
+      runId: id,
       threadId: id,
       owner,
       options: {},

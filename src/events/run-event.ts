@@ -15,6 +15,8 @@ export type RunEvent = { subagent?: Subagent } & (
   | { type: "text.replaced"; findings: Finding[] }
   | { type: "skill.loaded"; name: string; version: string; digest: string }
   | ({ type: "tool.called" } & ToolCall)
+  /** What a command that is taking a while has printed since the last such event. Its result has all of it again. */
+  | { type: "tool.output"; call_id: string; text: string }
   | { type: "tool.result"; call_id: string; name: string; output: string; is_error: boolean }
   | ({ type: "approval.requested" } & ToolCall)
   | { type: "approval.decided"; call_id: string; decision: Decision }

@@ -36,11 +36,22 @@ export function sseFrame(data: unknown): string {
 }
 
 /** Streams a run as server-sent events. `render` gives the frames for one event, in the protocol's own terms. */
-export async function streamRun(
+export function streamRun(
   reply: FastifyReply,
   run: RunHandle,
   render: (event: NumberedEvent) => string,
   after?: number,
+): Promise<void> {
+  return openEventStream(reply, async (write, signal) => {
+    if (after) reply.raw.flushHeaders();
+    for await (const batch of run.events(signal, after)) await write(batch.map(render).join(""));
+  });
+}
+
+/** Answers with the frames that `send` writes. A write waits for a slow client, and rejects once that is gone. */
+export async function openEventStream(
+  reply: FastifyReply,
+  send: (write: (frames: string) => Promise<unknown> | undefined, signal: AbortSignal) => Promise<void>,
 ): Promise<void> {
   const { raw } = reply.hijack();
   const signal = listening(reply);
@@ -50,13 +61,9 @@ export async function streamRun(
     "cache-control": "no-cache, no-transform",
     "x-accel-buffering": "no",
   });
-  if (after) raw.flushHeaders();
   const heartbeat = setInterval(() => raw.writableNeedDrain || raw.write(": heartbeat\n\n"), HEARTBEAT_MS);
   try {
-    for await (const batch of run.events(signal, after)) {
-      const frames = batch.map(render).join("");
-      if (frames && !raw.write(frames)) await once(raw, "drain", { signal });
-    }
+    await send((frames) => (frames && !raw.write(frames) ? once(raw, "drain", { signal }) : undefined), signal);
     raw.end();
   } catch (error) {
     if (!signal.aborted) reply.log.error({ err: explainError(error).cause ?? error }, "stream failed");

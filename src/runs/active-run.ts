@@ -57,7 +57,7 @@ export async function activate(parts: RunParts, stretch: Stretch, giveWay: () =>
   const began = performance.now();
   const stop = new AbortController();
   const log = new LiveLog(db, run.id, before.tail, (error) => stop.abort(error));
-  const sandbox = parts.sandboxes.open({ id: run.thread_id, tenant: run.tenant });
+  const sandbox = parts.sandboxes.open({ id: run.thread_id, tenant: run.tenant, user: run.user_id });
   let markOpened = (): void => {};
   for (const entry of stretch.first) progress.apply(entry);
   const stored = opening ? log.adopt(stretch.first) : log.append(stretch.first);
@@ -74,6 +74,7 @@ export async function activate(parts: RunParts, stretch: Stretch, giveWay: () =>
     await giveWay();
     const isFirst = opening && run.position === 1;
     const turn = stretch.agent({
+      runId: run.id,
       threadId: run.thread_id,
       owner: { tenant: run.tenant, user: run.user_id },
       options: stretch.options,
@@ -89,7 +90,7 @@ export async function activate(parts: RunParts, stretch: Stretch, giveWay: () =>
         await db.updateTable("threads").set({ history_from: run.position }).where("id", "=", run.thread_id).execute();
       },
     });
-    if (stretch.branch) await copyFiles(parts, stretch.branch, run, sandbox);
+    if (stretch.branch) await copyFiles(db, stretch.branch, run, sandbox);
     if (opening) await turn.open(opening);
     markOpened();
     await turn.run();

@@ -1,7 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Entry, Message } from "../agent/entry.ts";
 import type { Attachment, TurnOptions } from "../agent/turn.ts";
-import type { BranchPoint } from "./branch.ts";
 
 export interface ChatRequest extends TurnOptions {
   message: string;
@@ -18,7 +17,7 @@ export interface ChatRequest extends TurnOptions {
   /** The model forgets the thread's earlier messages, and has `history` in their place. The files stay. */
   rewind?: boolean;
   /** A new thread starts with what the model knew after this run of another, and with the files that it had then. */
-  branchFrom?: BranchPoint;
+  branchFrom?: string;
   /** The run that must still be the thread's latest. Otherwise the request is refused with `thread_moved_on`. */
   after?: string;
   /** Kept with the run, for a protocol to recognise its client's next request by. */

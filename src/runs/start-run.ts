@@ -58,7 +58,7 @@ export async function claimNewRun(
     if (problem) throw new SkillhostError(400, "invalid_path", `The attachment ${JSON.stringify(name)} ${problem}.`);
   }
 
-  const branch = request.branchFrom && (await readBranch(db, caller, request.branchFrom));
+  const branch = request.branchFrom ? await readBranch(db, caller, request.branchFrom) : undefined;
   const existing = request.threadId === undefined ? undefined : await findThread(db, caller, request.threadId);
   const threadId = existing?.id ?? randomUUID();
   const name = request.threadId ?? randomUUID();

@@ -13,7 +13,7 @@ import { SkillhostError } from "../errors/skillhost-error.ts";
 import type { WorkspaceFile } from "../events/run-result.ts";
 import type { Registry } from "../registry/registry.ts";
 import { uploadTooLarge } from "../sandbox/errors.ts";
-import type { CommandResult, Sandboxes, ThreadSandbox } from "../sandbox/thread-sandbox.ts";
+import type { Command, CommandResult, Sandboxes, ThreadSandbox } from "../sandbox/thread-sandbox.ts";
 import { parseSkillNames } from "./chat-request.ts";
 import { countWithoutRun } from "./statistics/record.ts";
 import { findThread, getThread, type Thread, touchThread } from "./thread-rows.ts";
@@ -22,14 +22,14 @@ import type { Worker } from "./worker.ts";
 
 const WATCH_MS = 1000;
 
-export interface ExecRequest {
-  command: string;
+export interface ExecRequest extends Pick<
+  Command,
+  "command" | "stdin" | "timeoutSeconds" | "shown" | "onOutput" | "signal"
+> {
   skills?: string[];
-  stdin?: string;
   threadId?: string;
   /** Its arguments are a client's text, so the sandbox may not mend paths in it. */
   verbatim?: boolean;
-  signal?: AbortSignal;
 }
 
 /** A thread's sandbox and files, with no model. */
@@ -56,8 +56,8 @@ export function createWorkspaces(parts: Parts): Workspaces {
   const { db, registry, sandboxes, threads, worker, policy, memory, maxUploadMb } = parts;
   const withinLimit = createCommandLimit();
 
-  async function using<T>({ id, tenant }: Thread, work: (sandbox: ThreadSandbox) => Promise<T>): Promise<T> {
-    const sandbox = sandboxes.open({ id, tenant });
+  async function using<T>({ id, tenant, user_id }: Thread, work: (sandbox: ThreadSandbox) => Promise<T>): Promise<T> {
+    const sandbox = sandboxes.open({ id, tenant, user: user_id });
     try {
       return await work(sandbox);
     } finally {
@@ -86,7 +86,8 @@ export function createWorkspaces(parts: Parts): Workspaces {
   }
 
   async function exec(owner: Owner, request: ExecRequest): ReturnType<Workspaces["exec"]> {
-    const { command, skills = [], stdin, threadId, verbatim, signal } = request;
+    const { skills = [], threadId, verbatim, ...given } = request;
+    const { command, signal } = given;
     const { names, pins } = parseSkillNames(skills);
     const decide = (text: string): ReturnType<Policy["decide"]> =>
       policy.decide({ name: "execute", arguments: { command: text }, skills: names }, []);
@@ -103,17 +104,14 @@ export function createWorkspaces(parts: Parts): Workspaces {
     for (const name of names) uses.of(await openSkill(snapshot, name));
     return writing(owner, threadId ?? randomUUID(), async (sandbox, thread) => {
       const result = await sandbox.exec({
-        command,
-        stdin,
-        signal,
+        ...given,
         memories: memoryFiles(db, owner, thread.id, memory),
-        whole: true,
         permits: (rewritten) => !verbatim && decide(rewritten).type === "allow",
         skills: inUse,
       });
       await noteScripts(uses, { command, skills: inUse, signal }, result);
       await countWithoutRun(db, owner.tenant, uses);
-      return { ...result, threadId: thread.name, files: await sandbox.takeChanges() };
+      return { ...result, threadId: thread.name, files: await sandbox.results([], result.stdout) };
     });
   }
 

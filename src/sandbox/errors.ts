@@ -11,3 +11,11 @@ export function uploadTooLarge(megabytes: number): SkillhostError {
 export function sandboxEnded(cause: unknown): SkillhostError {
   return new SkillhostError(500, "sandbox_failed", "The sandbox ended before the command did.", { cause });
 }
+
+export function leaseLost(): SkillhostError {
+  return new SkillhostError(
+    409,
+    "thread_moved",
+    "The thread was deleted, or another server has taken its sandbox over.",
+  );
+}

@@ -4,12 +4,15 @@ import { chmod, mkdir, readdir, rename, stat, symlink, writeFile } from "node:fs
 import { dirname, join } from "node:path";
 import { DAY_MS } from "../access/period.ts";
 import { codeOf } from "../errors/skillhost-error.ts";
-import { removeTree } from "./files/pinned-folder.ts";
+import { removeTree } from "./files/remove-tree.ts";
 
 const SCRATCH = "scratch-";
 
-/** Folders that never change once made, shared by every process on the data folder. */
+/** Folders that never change once made, shared by every process that uses the same root. */
 export interface FolderCache {
+  root: string;
+  /** The folder, if it has been made. This counts as a use. */
+  find(key: string): string | undefined;
   /** `fill` runs only when there is no such folder, and nobody sees its work until it has succeeded. */
   get(key: string, fill: (folder: string) => Promise<void>): Promise<string>;
   /** A new empty folder for the caller to remove. If a crash leaves it, it is collected. */
@@ -21,8 +24,7 @@ export function keyOf(kind: string, ...parts: unknown[]): string {
   return `${kind}-${hash("sha256", JSON.stringify(parts)).slice(0, 32)}`;
 }
 
-export function createFolderCache(dataDir: string): FolderCache {
-  const root = join(dataDir, "sandbox", "cache");
+export function createFolderCache(root: string): FolderCache {
   const filling = new Map<string, Promise<string>>();
 
   async function makeScratch(): Promise<string> {
@@ -46,6 +48,10 @@ export function createFolderCache(dataDir: string): FolderCache {
   }
 
   return {
+    root,
+
+    find: (key) => (touch(join(root, key)) ? join(root, key) : undefined),
+
     async get(key, fill) {
       const folder = join(root, key);
       if (touch(folder)) return folder;

@@ -1,64 +1,85 @@
-import { Readable } from "node:stream";
-import { SkillhostError } from "../errors/skillhost-error.ts";
+import type { Readable } from "node:stream";
 import { span } from "../telemetry/span.ts";
 import { unlessAborted } from "../waiting/unless-aborted.ts";
-import { resultOf } from "./command-result.ts";
-import type { InSlot } from "./command-slots.ts";
+import type { Use } from "./computer.ts";
+import { describeGrants } from "./egress/grants.ts";
 import { uploadTooLarge } from "./errors.ts";
-import { asWorkspaceFile, listWorkspace, trackChanges } from "./files/changes.ts";
+import { checkCommand, type ExecParts, execute } from "./exec.ts";
 import { fileBackend } from "./files/file-backend.ts";
-import type { WithMemories } from "./files/memories.ts";
 import { workspacePath } from "./files/paths.ts";
-import { type Planner, planJob } from "./plan-job.ts";
-import { type Box, MB, type Outcome, type ProviderOptions } from "./provider.ts";
-import { describeGrants } from "./secrets/grants.ts";
+import { threadFiles } from "./files/thread-files.ts";
+import { planCommand, type Planner } from "./plan-command.ts";
+import { MB, type SandboxOptions, WORKSPACE } from "./provider.ts";
+import type { InSlot } from "./slots.ts";
 import { isScript } from "./sync/profile.ts";
-import type { Command, CommandResult, ThreadSandbox } from "./thread-sandbox.ts";
+import type { Command, CommandResult, SkillsInUse, ThreadSandbox } from "./thread-sandbox.ts";
+import { asWorkspaceFile, pickResults, resultFilter } from "./workspace/results.ts";
 
-/** Linux passes no longer argument to a program than 128 KB. */
-const MAX_COMMAND_BYTES = 120 * 1024;
-
-interface ThreadParts extends Omit<Planner, "files">, Pick<ProviderOptions, "config" | "log"> {
-  box: Box;
-  withMemories: WithMemories;
+interface ThreadParts extends Omit<Planner, "files">, Omit<ExecParts, "mask">, SandboxOptions {
   inSlot: InSlot;
-  leave(): Promise<void>;
 }
 
-/** One use of a thread's sandbox: a run, a command from the API, or a file's transfer. */
 export function openThread(parts: ThreadParts): ThreadSandbox {
-  const { box, config, grants } = parts;
-  const { files } = box;
-  const planner = { ...parts, files };
-  const changes = trackChanges(files);
+  const { computer, config, grants, thread } = parts;
+  const { store } = computer;
+  const { mask } = grants;
+  const files = threadFiles(computer, parts);
+  const ended = new AbortController();
   const commands = new Map<AbortController, Promise<unknown>>();
+  /** The files that this use made or changed: all of them, and those not yet taken. */
+  const changed = { all: new Set<string>(), untaken: new Set<string>() };
   let released: Promise<void> | undefined;
 
-  async function execute(command: Command, signal: AbortSignal): Promise<CommandResult> {
-    // An installation goes on for whoever needs it next, but a cancelled command does not wait for it.
-    const plan = await span("sandbox.sync", { "skills.loaded": command.skills.loaded.length }, () =>
-      unlessAborted(planJob(planner, command), signal),
+  function note(path: string, exists = true): void {
+    for (const paths of Object.values(changed)) paths[exists ? "add" : "delete"](path);
+  }
+
+  const use: Use = {
+    saved(changes) {
+      if (use.granted) for (const { path, kind } of changes) note(path, kind === "file");
+    },
+    release() {
+      for (const controller of [ended, ...commands.keys()]) controller.abort();
+      return (released ??= Promise.allSettled(commands.values()).then(() => computer.leave(use)));
+    },
+  };
+  computer.uses.add(use);
+
+  async function run(command: Command, signal: AbortSignal): Promise<CommandResult> {
+    const plan = await span("sandbox.sync", { "skills.loaded": command.skills?.loaded.length ?? 0 }, () =>
+      unlessAborted(planCommand({ ...parts, files }, command, signal), signal),
     );
-    const run = (): Promise<Outcome> =>
-      changes.watch(() => box.run({ ...plan.job, timeoutSeconds: config.timeout_seconds, signal }));
-    const [outcome, notes] = await parts.inSlot(signal, async (): Promise<[Outcome, string[]]> =>
-      command.memories ? parts.withMemories(command.memories, run) : [await run(), []],
-    );
-    const context = { config, files, mask: grants.mask, whole: command.whole ?? false };
-    return resultOf(outcome, { ...plan, notes: [...plan.notes, ...notes] }, context);
+    return parts.inSlot(thread, signal, () => {
+      use.granted = new Map([...(use.granted ?? []), ...plan.granted]);
+      return execute({ ...parts, mask }, plan, command, signal);
+    });
+  }
+
+  async function prepare(skills: SkillsInUse): Promise<void> {
+    const chosen = await parts.sync.choose(skills, "");
+    // A remote sandbox is paid for, and a skill of prose alone may never need one.
+    const startsEarly =
+      !parts.provider.isLocal && chosen.some(({ skill, runnable }) => runnable && skill.files.some(isScript));
+    const mounts = startsEarly && (await parts.sync.mount(chosen));
+    if (released) return;
+    await Promise.all([
+      parts.environment.setUp(thread, chosen, undefined, ended.signal),
+      mounts && computer.work(ended.signal, ({ sandbox, inOrder }) => inOrder(() => sandbox.mount(mounts, false))),
+    ]);
   }
 
   return {
-    files: fileBackend(files, changes, grants.mask),
-    mask: grants.mask,
+    files: fileBackend(files, ({ path }) => path.startsWith(`${WORKSPACE}/`) && note(path), mask),
+    mask,
+    release: () => use.release(),
 
     async exec(command) {
-      checkCommand(command.command);
+      checkCommand(command, config);
       const controller = new AbortController();
       const cancel = (): void => controller.abort();
       if (released || command.signal?.aborted) cancel();
       command.signal?.addEventListener("abort", cancel);
-      const running = execute(command, controller.signal);
+      const running = run(command, controller.signal);
       commands.set(controller, running);
       try {
         return await running;
@@ -72,61 +93,48 @@ export function openThread(parts: ThreadParts): ThreadSandbox {
     },
 
     prepare(skills) {
-      const ahead = async (): Promise<void> => {
-        const chosen = await parts.sync.choose(skills, "");
-        // A remote sandbox is paid for, and a skill of prose alone may never need one.
-        const startsEarly = box.prepare && chosen.some(({ skill, runnable }) => runnable && skill.files.some(isScript));
-        const mounts = startsEarly && (await parts.sync.mount(chosen));
-        if (!released) await Promise.all([mounts && box.prepare?.(mounts), parts.packages.setUp(parts.tenant, chosen)]);
-      };
-      ahead().catch((error: unknown) => parts.log.warn({ err: error }, "could not prepare a sandbox"));
+      prepare(skills).catch(
+        (error: unknown) => released || parts.log.warn({ err: error }, "could not prepare a sandbox"),
+      );
     },
 
-    async upload(relative, content) {
-      const path = workspacePath(relative);
-      const size = await files.write(path, limited(content, config.max_upload_mb));
-      await changes.ignore(path);
-      return asWorkspaceFile({ path, size });
-    },
+    upload: async (relative, content) =>
+      asWorkspaceFile(await files.write(workspacePath(relative), limited(content, config.max_upload_mb))),
 
     download: async (relative) => files.read(workspacePath(relative)),
 
-    list: async () => (await listWorkspace(files)).map(asWorkspaceFile),
+    async list() {
+      const entries = (await files.list(WORKSPACE, true)).filter(({ kind }) => kind === "file");
+      const isResult = entries.length > 0 ? await resultFilter(store) : () => true;
+      return entries.filter(({ path }) => isResult(path)).map(asWorkspaceFile);
+    },
 
-    takeChanges: () => changes.take(),
+    takeChanges(limit) {
+      const paths = [...changed.untaken];
+      changed.untaken.clear();
+      return pickResults(store, paths, { limit });
+    },
+
+    async results(earlier, answer) {
+      if (use.granted) await computer.refresh("save");
+      return pickResults(store, new Set([...earlier.map(workspacePath), ...changed.all]), { answer });
+    },
+
+    branchFrom: (threadId, position) => store.copyFrom(threadId, position),
 
     describeGrants({ snapshot }, name) {
       const entry = snapshot.get(name);
-      return entry ? describeGrants(name, grants.of(entry)) : "";
-    },
-
-    release() {
-      for (const controller of commands.keys()) controller.abort();
-      return (released ??= Promise.allSettled(commands.values()).then(() => parts.leave()));
+      return entry ? describeGrants(grants.of(entry)) : "";
     },
   };
 }
 
-function checkCommand(command: string): void {
-  if (command.includes("\0"))
-    throw new SkillhostError(400, "invalid_command", "A command cannot hold a NUL character.");
-  if (Buffer.byteLength(command) <= MAX_COMMAND_BYTES) return;
-  throw new SkillhostError(
-    413,
-    "command_too_large",
-    "A command may be 120 KB long. Put its data in a file, or on stdin.",
-  );
-}
-
-function limited(content: Readable | Buffer, megabytes: number): Readable {
-  async function* chunks(): AsyncGenerator<Buffer> {
-    let size = 0;
-    // A request that is destroyed can no longer be told why.
-    for await (const chunk of Buffer.isBuffer(content) ? [content] : content.iterator({ destroyOnReturn: false })) {
-      size += Buffer.byteLength(chunk);
-      if (size > megabytes * MB) throw uploadTooLarge(megabytes);
-      yield chunk;
-    }
+async function* limited(content: Readable | Buffer, megabytes: number): AsyncGenerator<Buffer> {
+  let size = 0;
+  // A request that is destroyed can no longer be told why.
+  for await (const chunk of Buffer.isBuffer(content) ? [content] : content.iterator({ destroyOnReturn: false })) {
+    size += Buffer.byteLength(chunk);
+    if (size > megabytes * MB) throw uploadTooLarge(megabytes);
+    yield chunk;
   }
-  return Readable.from(chunks(), { objectMode: false });
 }

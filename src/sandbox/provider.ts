@@ -1,17 +1,32 @@
 import type { Readable } from "node:stream";
 import type { Logger } from "pino";
 import type { Database } from "../db/database.ts";
+import type { Access, Egress } from "./egress/egress.ts";
+import type { StandardSet } from "./environment/standard-set.ts";
 import type { SandboxSettings } from "./settings.ts";
-import type { Sandboxes, SandboxThread } from "./thread-sandbox.ts";
 
 export const MB = 2 ** 20;
 export const WORKSPACE = "/workspace";
 export const HOME = "/home/user";
 export const MEMORIES = "/memories";
-/** A command can write in these alone, and they last from one command to the next. */
+/** The thread's own Python. uv finds a `.venv` in any folder above the working one. */
+export const VENV = "/.venv";
+/** Where skillhost keeps its notes on a working copy. */
+export const STATE = "/var/skillhost";
+/** The read-only files of `environment/support`. */
+export const SUPPORT = "/opt/skillhost";
+/** Each installed set of packages is a folder in one of these. */
+export const PACKAGES = { shared: "/opt/packages", tenant: "/opt/tenant-packages" };
+/** The folders that the file tools can reach. They last from one command to the next. */
 export const WRITABLE = [WORKSPACE, "/tmp", HOME, MEMORIES];
+/** Where the vendors' containers keep a user's files, and the folder that each is a link to here. */
+export const VENDOR_FOLDERS = {
+  "/mnt/data": WORKSPACE,
+  "/mnt/user-data/uploads": WORKSPACE,
+  "/mnt/user-data/outputs": `${WORKSPACE}/outputs`,
+};
 
-export interface ProviderOptions {
+export interface SandboxOptions {
   db: Database;
   dataDir: string;
   config: SandboxSettings;
@@ -19,94 +34,163 @@ export interface ProviderOptions {
   log: Logger;
 }
 
-/** A folder on the server that a command sees, read-only, at a real path. */
+export interface ProviderOptions extends SandboxOptions {
+  egress: Egress;
+  standard: StandardSet;
+}
+
+/** A folder on the server that commands see, read-only, at a real path. */
 export interface Mount {
-  /** `/skills/<name>`; for installed packages, `/deps/<key>` or `/node_modules`. */
+  /** `/skills/<name>`, `/node_modules`, or a folder in one of PACKAGES. */
   path: string;
   /** Mounts with equal keys have equal content, so a sandbox that holds the key needs nothing sent. */
   key: string;
-  /** Its modes are final. Only installed packages hold links, and the server must not follow them. */
+  /** Its modes are final. The server must not follow the links in it. */
   folder: string;
 }
 
-/** One bash command, started in /workspace. No process of it outlives it. */
-export interface Job {
+export type Stream = "stdout" | "stderr";
+
+/** One bash command, started in /workspace. */
+export interface Process {
+  /** Only letters, digits and dashes. On a sandbox that outlives its server, starting the same id again finds it. */
+  id: string;
   command: string;
   stdin: string;
-  /** Added to the provider's own PATH, HOME and locale. */
+  /** Added to the provider's own variables. */
   env: Record<string, string>;
-  /** Folders to put before the provider's PATH. */
-  path: string[];
-  /** The command sees these and no other, whatever runs beside it. */
-  mounts: Mount[];
+  /** Folders to put before and after the provider's PATH. */
+  path: { before: string[]; after: string[] };
   /** Paths under HOME that must lead to /skills, such as `.claude/skills`. */
   aliases: string[];
-  /** The hosts that it may reach, as entries of network/host-rules.ts. Empty: no network. */
-  hosts: string[];
-  /** Those of `hosts` that may resolve to a private address: the operator's package indexes. */
-  privateHosts?: string[];
-  /** `env` holds secrets: no other process of the thread may read them, and HOME is a new empty folder. */
-  sealed: boolean;
-  timeoutSeconds: number;
-  signal?: AbortSignal | undefined;
+  /** Folders that must exist when it starts. */
+  folders: string[];
+  /** What its skills are granted. The provider turns this into variables, and into rules where it has no proxy. */
+  access: Access;
+  onOutput: (stream: Stream, bytes: Buffer) => void;
+  /** Ends the process and all that it started. */
+  signal: AbortSignal;
 }
 
-export interface Outcome {
+export type Limit = "memory" | "total_memory" | "processes" | "output";
+
+export interface Exit {
   exitCode: number;
-  stdout: Buffer;
-  stderr: Buffer;
-  /** Why the provider ended it, if it did. The limits are those of the settings. */
-  stopped?: "time" | "cancel" | "output" | "memory" | "processes";
-  /** For the model: that the sandbox was rebuilt, say. */
-  notes?: string[];
+  /** The limit that ended it, if the provider knows of one. */
+  limit?: Limit | undefined;
 }
 
-export interface FileEntry {
-  /** Absolute, as a command sees it. */
+/** Paths are absolute, as a command sees them, and spelled as `workspace/names.ts` says. */
+export interface Entry {
   path: string;
-  folder: boolean;
+  kind: "file" | "directory" | "symlink";
+  mode: number;
   size: number;
   modifiedMs: number;
+  /** Where a link leads. */
+  target?: string | undefined;
 }
 
-/**
- * Paths are absolute, normalised, and at or under one of WRITABLE. A link is followed only while it stays under
- * the same one. A missing path is a SkillhostError with status 404; any other fault of the path has status 400.
- */
-export interface BoxFiles {
-  read(path: string): Promise<{ content: Readable; size: number }>;
-  /** Makes the folders above it and returns its size. If `content` fails, what was at `path` stays. */
-  write(path: string, content: Readable | Buffer): Promise<number>;
-  /** Regular files and folders, never links. A file lists as itself; one of WRITABLE is never missing. */
-  list(path: string, deep: boolean): Promise<FileEntry[]>;
-  /** A file, or a folder with all that it holds. */
-  remove(path: string): Promise<void>;
+export interface FileContent {
+  path: string;
+  size: number;
+  /** It must be read to its end before the next file is. */
+  content: AsyncIterable<Buffer>;
 }
 
-/** One thread's sandbox. It starts on first use, and its methods may be called at the same time. */
-export interface Box {
-  files: BoxFiles;
-  run(job: Job): Promise<Outcome>;
-  /** A remote sandbox starts, and gets the mounts that it lacks, ahead of a command. */
-  prepare?(mounts: Mount[]): Promise<void>;
-  release?(): Promise<void>;
+/** How /workspace differs from an earlier listing of it. */
+export interface Scan {
+  /** The listing that it was compared with. Without one, every entry counts as changed. */
+  base: string | undefined;
+  changed: Entry[];
+  removed: string[];
+  /** Every file in /memories, with a text that changes whenever the file does. */
+  memories: Map<string, { size: number; stamp: string }>;
 }
 
-/** Runs package installers. */
+/** Whatever a sandbox says of its files may be a command's invention, and can harm only that thread. */
+export interface SandboxFiles {
+  /**
+   * Compares with the first of the listings `known` that the sandbox holds. If anything differs, it keeps the new
+   * listing under the name `next`. Without `next`, it only finds the base and lists the memories.
+   */
+  scan(known: string[], next?: string): Promise<Scan>;
+  /** What is in a folder, without links. A file lists as itself, and a missing path as undefined. */
+  list(path: string, deep: boolean): Promise<Entry[] | undefined>;
+  /** Those of the paths that are regular files. */
+  read(paths: string[], options?: { followLinks: boolean }): AsyncIterable<FileContent>;
+  /** Removes paths with all that they hold, and then writes the entries, with the folders above them. */
+  write(remove: string[], entries: Entry[], contentOf: (entry: Entry) => Bytes): Promise<void>;
+  /** The bytes on disk of all that commands can write, and of the files that changed since a time. */
+  usage(sinceMs: number): Promise<{ total: number; recent: number }>;
+}
+
+/** What a sandbox may ask of the thread that it serves. */
+export interface SandboxOwner {
+  /** The thread's id. */
+  id: string;
+  tenant: string;
+  /** What the thread may reach at this moment. */
+  access: () => Access;
+  /** Passes a sentence to the model, with the result of the present or the next command. */
+  notify: (note: string) => void;
+  /** Installs a part of the standard set that a program is waiting for. It rejects with the reason. */
+  provide: (key: string) => Promise<void>;
+}
+
+/** One thread's computer. Its methods may be called at the same time. */
+export interface Sandbox {
+  /** Its disk was made just now, and is empty. */
+  isNew: boolean;
+  /** The same for as long as its disk lasts. */
+  diskId: string;
+  files: SandboxFiles;
+  /** Adds these mounts, each in place of any other at its path. With `only`, all other skills are removed. */
+  mount(mounts: Mount[], only: boolean): Promise<void>;
+  /** Resolves when the command's shell exits. What it left running stays, and its further output is dropped. */
+  run(process: Process): Promise<Exit>;
+  /** Whether a command that has finished left something that is still running. */
+  hasProcesses(): Promise<boolean>;
+  /** Ends every process. The disk stays. */
+  stop(): Promise<void>;
+  /** Lets go of a sandbox that can live without this server. One that cannot has no such method, and is stopped. */
+  detach?(): Promise<void>;
+}
+
+/** Runs package installers, each in a sandbox of no thread. */
 export interface Installer {
   /** Changes when packages installed earlier may no longer fit: the image, or the interpreters' versions. */
   runtime(): Promise<string>;
-  /**
-   * Runs the job in a sandbox of no thread, in which `target.path` is writable, and leaves what it wrote there in
-   * `target.folder`, which exists and is empty. `readable` are the server's paths that the operator's index
-   * settings name (certificates, wheel folders), for a provider that can show them at the same paths.
-   */
-  run(job: Job, target: Mount, readable: string[]): Promise<Outcome>;
+  /** Whether sandboxes start with the standard set in them. Otherwise it is installed like any other. */
+  hasStandardSet: boolean;
+  /** `target.path` is writable, and what the process leaves there ends up in `target.folder`, which is empty. */
+  run(process: Process, mounts: Mount[], target: Mount, notify: SandboxOwner["notify"]): Promise<Exit>;
 }
 
-export interface Provider extends Pick<Sandboxes, "kind" | "limitations" | "remove" | "collect" | "close"> {
-  /** Costs nothing by itself. A process has at most one unreleased box for a thread. */
-  open(thread: SandboxThread): Box;
+export interface Provider {
+  kind: "bubblewrap" | "daytona" | "portable";
+  /** What it cannot do, for the start-up line and `doctor`. */
+  limitations: string[];
+  /** A few sentences for the model on what commands find and can do. */
+  description: string;
+  /** Whether the threads' own commands may reach the package indexes. */
+  threadInstalls: boolean;
+  /** Its sandboxes' disks are on the data folder's, so skillhost must hold them to a quota itself. */
+  isLocal: boolean;
+  /** Finds or creates the thread's sandbox. Only the holder of the thread's lease calls it. */
+  open(owner: SandboxOwner): Promise<Sandbox>;
+  /** This deployment's sandboxes, with the time when each was last used. */
+  list(): AsyncIterable<{ id: string; usedMs: number }>;
+  /** Deletes a sandbox with its disk, if there is one. */
+  remove(id: string): Promise<void>;
   /** Absent where packages cannot be installed. */
   installer?: Installer;
+  /** Builds ahead of use whatever image the sandboxes start from. */
+  prepare?(progress: (line: string) => void): Promise<void>;
+  close(): Promise<void>;
 }
+
+export type Bytes = AsyncIterable<Buffer> | Buffer[];
+
+/** Runs one of skillhost's own bash scripts in a sandbox. The output ends with an error if the script fails. */
+export type RunScript = (script: string, input?: Readable) => AsyncIterable<Buffer>;

@@ -1,93 +1,125 @@
+import { join } from "node:path";
 import { LRUCache } from "lru-cache";
-import { chooseProvider } from "./choose-provider.ts";
-import { commandSlots } from "./command-slots.ts";
-import { memoryFolder, type WithMemories } from "./files/memories.ts";
+import { DAY_MS } from "../access/period.ts";
+import { inChunks } from "../db/chunks.ts";
+import { SkillhostError } from "../errors/skillhost-error.ts";
+import { Computer } from "./computer.ts";
+import { createDiskQuota } from "./disk-quota.ts";
+import { createEgress } from "./egress/egress.ts";
+import { type TenantGrants, tenantGrants } from "./egress/grants.ts";
+import { createEnvironment } from "./environment/environment.ts";
+import { readStandardSet } from "./environment/standard-set.ts";
 import { createFolderCache } from "./folder-cache.ts";
 import { missingPrograms, missingVariables } from "./lacking.ts";
+import { createLeases } from "./lease.ts";
 import { openThread } from "./open-thread.ts";
-import { createPackages } from "./packages/packages.ts";
-import type { Box, ProviderOptions } from "./provider.ts";
-import { type TenantGrants, tenantGrants } from "./secrets/grants.ts";
-import { sealedApart } from "./secrets/sealed-apart.ts";
+import type { SandboxOptions } from "./provider.ts";
+import { chooseProvider, type Fallback } from "./providers/choose-provider.ts";
+import { fairSlots } from "./slots.ts";
 import { createSkillSync } from "./sync/skill-sync.ts";
-import type { Sandboxes, ThreadSandbox } from "./thread-sandbox.ts";
+import type { Sandboxes, SandboxThread } from "./thread-sandbox.ts";
+import { collectBlobs } from "./workspace/blobs.ts";
+import { takeOverFolders } from "./workspace/format-1.ts";
 
-const CACHE_SWEEP_MS = 3_600_000;
+const SWEEP_MS = 600_000;
 
-/** What the uses of one thread share while any is open. */
-interface Shared {
-  box: Box;
-  withMemories: WithMemories;
-  uses: Set<ThreadSandbox>;
-}
-
-export async function createSandboxes(options: ProviderOptions): Promise<Sandboxes> {
-  const { config, log } = options;
-  const provider = await chooseProvider(options);
-  const cache = createFolderCache(options.dataDir);
-  const sync = createSkillSync(cache);
-  const packages = createPackages(provider.installer, cache, options);
-  const inSlot = commandSlots(config);
+/** The pool of this server's sandboxes. `mayEmulate` is asked whether `auto` may fall back to the portable one. */
+export async function createSandboxes(options: SandboxOptions, mayEmulate?: Fallback): Promise<Sandboxes> {
+  const { db, dataDir, config } = options;
+  const egress = createEgress(options);
+  const standard = readStandardSet(config);
+  const provider = await chooseProvider({ ...options, egress, standard }, mayEmulate);
+  const cache = createFolderCache(join(dataDir, "sandbox", "cache"));
+  const environment = createEnvironment({ ...options, egress, standard }, provider.installer, cache);
+  const parts = {
+    ...options,
+    provider,
+    environment,
+    provide: environment.provide,
+    acquireLease: createLeases(options),
+    diskQuota: provider.isLocal ? createDiskQuota(options) : undefined,
+    sync: createSkillSync(cache),
+    inSlot: fairSlots(config.max_commands, config.max_waiting_commands, () => {
+      const message = `You have your share of the server's ${config.max_commands} commands (sandbox.max_commands), and no more can wait.`;
+      return new SkillhostError(429, "too_many_commands", message, { retryAfterSeconds: 1 });
+    }),
+  };
   const grants = new LRUCache<string, TenantGrants>({
     max: 10_000,
     memoMethod: (tenant) => tenantGrants(tenant, options),
   });
-  const threads = new Map<string, Shared>();
+  const computers = new Map<string, Computer>();
   let sweptMs = 0;
+  await takeOverFolders(options);
 
-  const releaseAll = (uses: Iterable<ThreadSandbox>): Promise<unknown> =>
-    Promise.allSettled(Array.from(uses, (use) => use.release()));
+  function computerOf(thread: SandboxThread): Computer {
+    const forget = (): unknown => computers.get(thread.id) === computer && computers.delete(thread.id);
+    const computer: Computer = computers.get(thread.id) ?? new Computer(parts, thread, forget);
+    computers.set(thread.id, computer);
+    return computer;
+  }
 
-  return {
+  /** Deletes the sandboxes of threads that are gone, and those long unused, whose workspaces stay in the store. */
+  async function collectSandboxes(): Promise<void> {
+    const found = [];
+    for await (const sandbox of provider.list()) found.push(sandbox);
+    const rows = await inChunks(found, (some) => {
+      const ids = some.map(({ id }) => id);
+      return db.selectFrom("workspaces").select(["thread_id", "held_until"]).where("thread_id", "in", ids).execute();
+    });
+    const heldUntil = new Map(rows.map((row) => [row.thread_id, row.held_until]));
+    for (const { id, usedMs } of found) {
+      const isStale = Math.max(usedMs, heldUntil.get(id) ?? 0) < Date.now() - config.cache_days * DAY_MS;
+      if ((isStale || !heldUntil.has(id)) && !computers.has(id)) await provider.remove(id);
+    }
+  }
+
+  /** A command line that is killed leaves the workspace of a thread that never had a row. */
+  async function collectWorkspaces(): Promise<void> {
+    const orphans = db
+      .selectFrom("workspaces")
+      .select("thread_id")
+      .where("held_until", "<", Date.now() - DAY_MS)
+      .where((eb) => eb.not(eb.exists(eb.selectFrom("threads").select("id").whereRef("id", "=", "thread_id"))));
+    for (const { thread_id: id } of await orphans.execute()) await computerOf({ id, tenant: "" }).close(true);
+    await collectBlobs(db, Date.now() - DAY_MS);
+  }
+
+  const sandboxes: Sandboxes = {
     kind: provider.kind,
     limitations: provider.limitations,
+    description: provider.description,
 
-    open(thread) {
-      const box = threads.get(thread.id)?.box ?? sealedApart(provider.open(thread));
-      const shared = threads.get(thread.id) ?? { box, withMemories: memoryFolder(box.files), uses: new Set() };
-      threads.set(thread.id, shared);
-      async function leave(): Promise<void> {
-        shared.uses.delete(use);
-        if (shared.uses.size > 0) return;
-        threads.delete(thread.id);
-        await box.release?.();
-      }
-      const { tenant } = thread;
-      const use = openThread({
-        ...shared,
-        tenant,
-        grants: grants.memo(tenant),
-        sync,
-        packages,
-        inSlot,
-        config,
-        log,
-        leave,
-      });
-      shared.uses.add(use);
-      return use;
-    },
+    open: (thread) =>
+      openThread({ ...parts, thread, computer: computerOf(thread), grants: grants.memo(thread.tenant) }),
 
     lacking: async (tenant, skills) => [
-      ...(await missingPrograms(skills, tenant, provider)),
+      ...(await missingPrograms(skills, tenant, sandboxes)),
       ...missingVariables(skills, grants.memo(tenant)),
     ],
 
-    async remove(thread) {
-      await releaseAll(threads.get(thread.id)?.uses ?? []);
-      await provider.remove(thread);
+    async prepare(progress) {
+      await provider.prepare?.(progress);
+      await environment.prepare(progress);
     },
 
+    remove: (thread) => computerOf(thread).close(true),
+
     async collect() {
-      await provider.collect();
-      if (Date.now() - sweptMs < CACHE_SWEEP_MS) return;
+      if (Date.now() - sweptMs < SWEEP_MS) return;
       sweptMs = Date.now();
       await cache.collect(config.cache_days);
+      await environment.collect();
+      await collectWorkspaces();
+      await collectSandboxes();
     },
 
     async close() {
-      await releaseAll([...threads.values()].flatMap(({ uses }) => [...uses]));
+      await Promise.allSettled(Array.from(computers.values(), (computer) => computer.close()));
+      await environment.close();
       await provider.close();
+      egress.close();
     },
   };
+  return sandboxes;
 }

@@ -3,16 +3,18 @@ import type { BackendProtocolV2 } from "deepagents";
 import type { WorkspaceFile } from "../events/run-result.ts";
 import type { Snapshot } from "../registry/snapshot.ts";
 import type { SkillInfo } from "../skills/skill.ts";
+import type { Provider, Stream } from "./provider.ts";
 
 export interface SandboxThread {
   /** The thread's internal id: a UUID, unique across tenants. */
   id: string;
   tenant: string;
+  /** Whose share of the server's commands it uses. A thread with no user has a share of its own. */
+  user?: string;
 }
 
-/** Which skills a command may see, and which it is likely to need. */
+/** Which skills a command may need. */
 export interface SkillsInUse {
-  /** A command sees no skill outside it, even one that another agent's command put in the same sandbox. */
   snapshot: Snapshot;
   /** Loaded in the thread, oldest first. Only these bring their grants of secrets and hosts. */
   loaded: string[];
@@ -29,28 +31,36 @@ export interface MemoryMount {
 
 export interface Command {
   command: string;
+  /** Names the process, so that a command which is started again is found and not repeated. By default a new name. */
+  id?: string;
   stdin?: string;
-  skills: SkillsInUse;
+  skills?: SkillsInUse;
   memories?: MemoryMount;
   signal?: AbortSignal;
-  /** For a program rather than a model: long output is not cut. */
-  whole?: boolean;
+  timeoutSeconds?: number;
+  /** Hears all of the output as it comes, with secrets masked. */
+  onOutput?: (stream: Stream, text: string) => void;
+  /**
+   * How many characters of each stream the result holds, from its two ends. By default that is the operator's setting,
+   * and the result names a file in the sandbox that has the rest.
+   */
+  shown?: number;
   /** Asked before paths in the command are rewritten to lead into a skill. If it says no, the command runs as written. */
   permits?: (command: string) => boolean;
 }
 
 export interface CommandResult {
   exitCode: number;
-  /** Both have secrets masked, and are cut in the middle when long. */
+  /** Both have secrets masked. */
   stdout: string;
   stderr: string;
   /** What the model or user should also be told: a time-out, a failed install, a rebuilt sandbox, a read-only folder. */
   notes: string[];
 }
 
-/** One thread's sandbox and workspace. Nothing starts until something needs it. */
+/** One use of a thread's sandbox and workspace: a run, a command from the API, or a file's transfer. */
 export interface ThreadSandbox {
-  /** Syncs the skills that the command may need, then runs it in /workspace. A cancel returns the output so far. */
+  /** Syncs the skills that the command may need, runs it in /workspace, and saves. A cancel returns the output so far. */
   exec(command: Command): Promise<CommandResult>;
   /** A hint that a command is likely: a slow sandbox starts and syncs in the background. Never rejects. */
   prepare(skills: SkillsInUse): void;
@@ -59,14 +69,19 @@ export interface ThreadSandbox {
   /** Paths are relative to /workspace. */
   upload(path: string, content: Readable | Buffer): Promise<WorkspaceFile>;
   download(path: string): Promise<{ content: Readable; size: number }>;
+  /** Every file but the by-products of tools, which can still be downloaded. */
   list(): Promise<WorkspaceFile[]>;
-  /** What commands and file tools made or changed since the last call, safely stored. Free if none has run. */
-  takeChanges(): Promise<WorkspaceFile[]>;
+  /** The results that commands and file tools made or changed since the last call. Free if none has run. */
+  takeChanges(limit?: number): Promise<WorkspaceFile[]>;
+  /** What is left of the `earlier` results and of all that this use made, with those that `answer` names first. */
+  results(earlier: string[], answer: string): Promise<WorkspaceFile[]>;
+  /** Fills this new thread's workspace with another's, as it was when the run at `position` ended. */
+  branchFrom(threadId: string, position: number): Promise<void>;
   /** Replaces the values of the tenant's secrets. */
   mask(text: string): string;
   /** What to tell the model, on loading the skill, of its secrets and hosts; "" if it has none. */
   describeGrants(skills: SkillsInUse, name: string): string;
-  /** Ends this use. The workspace stays. */
+  /** Ends this use and its commands. The workspace stays, and so does what finished commands left running. */
   release(): Promise<void>;
 }
 
@@ -82,17 +97,16 @@ export interface Lack {
   message: string;
 }
 
-export interface Sandboxes {
-  kind: "daytona" | "bubblewrap" | "portable";
-  /** What this kind cannot do, for the start-up line and `doctor`. */
-  limitations: string[];
+export interface Sandboxes extends Pick<Provider, "kind" | "limitations" | "description"> {
   /** Costs nothing by itself. Each one must be released. */
   open(thread: SandboxThread): ThreadSandbox;
   /** The programs and variables that these skills declare and that the tenant's commands would not find. */
   lacking(tenant: string, skills: Needs[]): Promise<Lack[]>;
+  /** Installs the standard set, or builds the image that has it, ahead of use. */
+  prepare(progress: (line: string) => void): Promise<void>;
   /** Deletes the thread's sandbox and workspace. */
   remove(thread: SandboxThread): Promise<void>;
-  /** Sweeps idle and orphaned sandboxes and unused caches. The service calls it about once a minute. */
+  /** Sweeps orphaned sandboxes and unused caches. The service calls it about once a minute. */
   collect(): Promise<void>;
   close(): Promise<void>;
 }

@@ -13,7 +13,6 @@ import { createWorkspaces } from "../runs/workspaces.ts";
 import { createSandboxes } from "../sandbox/sandboxes.ts";
 import { startLangSmith } from "../telemetry/langsmith.ts";
 import { createMetrics } from "../telemetry/metrics.ts";
-import { requireSharedData } from "./shared-data.ts";
 import type { Store } from "./store.ts";
 import { startUpkeep } from "./upkeep.ts";
 import { watchDisk } from "./watch-disk.ts";
@@ -34,7 +33,10 @@ export async function openService(store: Store): Promise<Service> {
     closers.push(startLangSmith(config.tracing, env, log));
     const metrics = createMetrics();
     const policy = createPolicy(config.policy);
-    const sandboxes = await disk.evenIfFull(() => createSandboxes({ db, dataDir, config: config.sandbox, env, log }));
+    const access = createAccess({ db, config: config.access });
+    const sandboxes = await disk.evenIfFull(() =>
+      createSandboxes({ db, dataDir, config: config.sandbox, env, log }, async () => !(await access.keys.exist())),
+    );
     closers.push(() => sandboxes.close());
     const toolbox = createToolbox({ config: config.tools, env, log, registry, extra: extensions.tools });
     const interpreter = createInterpreter(config.interpreter);
@@ -51,12 +53,11 @@ export async function openService(store: Store): Promise<Service> {
       metrics,
       config,
       env,
+      aboutSandbox: sandboxes.description,
       middleware: extensions.middleware,
     });
     const worker = await startWorker({ db, sandboxes, log, metrics }, config.runs);
     closers.push(() => worker.close());
-    if (store.settings.databaseUrl && sandboxes.kind !== "daytona")
-      await disk.evenIfFull(() => requireSharedData({ db, dataDir, log }, worker.id, config.runs));
     const runs = createRuns({ db, registry, agents, worker, settings: config.runs });
     const threads = createThreads({ db, disk, registry, sandboxes, runs });
     closers.push(startUpkeep({ registry, sandboxes, threads, log }, config.runs), watchDisk(store));
@@ -75,7 +76,7 @@ export async function openService(store: Store): Promise<Service> {
       metrics,
       log,
       close,
-      access: createAccess({ db, config: config.access }),
+      access,
       workspaces: createWorkspaces({
         db,
         registry,

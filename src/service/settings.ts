@@ -30,6 +30,7 @@ const variables = z.object({
   SKILLHOST_SANDBOX: z
     .enum(["auto", "daytona", "bubblewrap", "portable"], "must be auto, daytona, bubblewrap or portable")
     .optional(),
+  SKILLHOST_CACHE: z.string().optional(),
   SKILLHOST_CONFIG: z.string().optional(),
   SKILLHOST_API_KEY: z.string().optional(),
   SKILLHOST_DATABASE_URL: z

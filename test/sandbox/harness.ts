@@ -6,7 +6,7 @@ import type { AddressInfo } from "node:net";
 import { pino } from "pino";
 import { onTestFinished } from "vitest";
 import { operator } from "../../src/access/caller.ts";
-import { findIsolation } from "../../src/sandbox/bubblewrap/isolation.ts";
+import { findIsolation } from "../../src/sandbox/providers/bubblewrap/isolation.ts";
 import { createSandboxes } from "../../src/sandbox/sandboxes.ts";
 import { sandboxSettings } from "../../src/sandbox/settings.ts";
 import type { Command, Sandboxes } from "../../src/sandbox/thread-sandbox.ts";

@@ -1,3 +1,4 @@
+import type { StructuredTool } from "@langchain/core/tools";
 import { createFilesystemMiddleware } from "deepagents";
 import { type AgentMiddleware, createMiddleware } from "langchain";
 import { scopeOf } from "../scope.ts";
@@ -12,17 +13,19 @@ const customToolDescriptions = {
   delete: "Delete a file, or a folder with all that is in it. It cannot be undone.",
   glob: "Find files by a pattern such as `**/*.py`. Give `path`, or every skill is searched too.",
   grep: "Find literal text, not a regular expression, in files. Give `path`, or every skill is searched too.",
-  execute:
-    "Run a bash command in this thread's sandbox, in /workspace. Files persist between commands; the working directory, variables and background processes do not, so start a server and use it in one command. There is no network unless a skill was granted it. Gives the output and the exit code.",
 };
 
-/** deepagents' file tools, and its offloading of large results, without its graph node and state. */
-export function filesystemMiddleware(): { tools: AgentMiddleware; offloading: AgentMiddleware } {
-  const stock = createFilesystemMiddleware({ backend: (runtime) => scopeOf(runtime).backend, customToolDescriptions });
+/** deepagents' file tools with our `execute`, and its offloading of large results, without its graph node and state. */
+export function filesystemMiddleware(execute: StructuredTool): { tools: AgentMiddleware; offloading: AgentMiddleware } {
+  const stock = createFilesystemMiddleware({
+    backend: (runtime) => scopeOf(runtime).backend,
+    tools: ["ls", "read_file", "write_file", "edit_file", "delete", "glob", "grep"],
+    customToolDescriptions,
+  });
   // The stock hook reads none of the state that its type asks for.
   const offload = stock.wrapToolCall as NonNullable<AgentMiddleware["wrapToolCall"]>;
   return {
-    tools: createMiddleware({ name: stock.name, tools: stock.tools }),
+    tools: createMiddleware({ name: stock.name, tools: [...(stock.tools ?? []), execute] }),
     offloading: createMiddleware({
       name: "OffloadingMiddleware",
       wrapToolCall: (request, handler) =>

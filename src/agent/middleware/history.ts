@@ -15,7 +15,7 @@ export function historyMiddleware(): AgentMiddleware {
       if (isNearlyFull(scope, request.model)) await compact(scope, request.model, false);
       for (let compactions = 0; ; compactions++) {
         try {
-          return await handler({ ...request, messages: conversation.messages.map(toLangChain) });
+          return await handler({ ...request, messages: toLangChain(conversation) });
         } catch (error) {
           const cause = causeOf(error);
           const overflowed = cause instanceof SkillhostError && cause.code === "model_context_overflow";

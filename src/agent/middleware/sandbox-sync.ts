@@ -2,8 +2,6 @@ import { ToolMessage } from "@langchain/core/messages";
 import { type AgentMiddleware, createMiddleware } from "langchain";
 import { scopeOf } from "../scope.ts";
 
-const FAILED = /\n\[Command failed with exit code -?\d+\]$/;
-
 /**
  * Keeps the sandbox in step with what the model has loaded. A load starts the sync while the model is still thinking,
  * and each command finishes it, by digest. Secrets are masked in whatever a tool brings back.
@@ -19,7 +17,6 @@ export function sandboxSyncMiddleware(): AgentMiddleware {
       if (name === "load_skill") {
         turn.sandbox.prepare({ ...skillsInUse, loaded: [...new Set([...skillsInUse.loaded, String(args.name)])] });
       }
-      if (name === "execute" && FAILED.test(result.text)) result.status = "error";
       const { content } = result;
       result.content =
         typeof content === "string"

@@ -52,7 +52,6 @@ export async function diagnoseTools({ tools }: SkillInfo, path: string): Promise
   );
 }
 
-/** One plain command and nothing around it, since only such a command is given the skill's secrets. */
 export async function commandFor(skill: Skill, script: string): Promise<string> {
   const file = skill.files.find(({ path }) => path === script);
   if (!file) throw new SkillhostError(422, "missing_script", `The skill "${skill.info.name}" has no file ${script}.`);

@@ -2,11 +2,11 @@ import { DynamicStructuredTool, type StructuredTool } from "@langchain/core/tool
 import type { SkillVersion } from "../../registry/snapshot.ts";
 import { byName } from "../../text/order.ts";
 import { givesLinks, recordLinks } from "../fetch/provenance.ts";
-import { runInSandbox } from "../files/backend.ts";
 import { namesTool, parseRule } from "../policy/rule.ts";
 import { type Scope, scopeOf } from "../scope.ts";
 import { faultOfTool, scriptTool } from "../toolbox/script-tool.ts";
 import type { Tool } from "../toolbox/tool.ts";
+import { runInSandbox } from "./execute-tool.ts";
 
 export function langChainTool({ name, description, input, call }: Tool): StructuredTool {
   return new DynamicStructuredTool({
@@ -27,7 +27,7 @@ export async function toolsOfSkill(scope: Scope, skill: SkillVersion): Promise<T
   const own = skill.info.tools
     .filter((_tool, index) => !faults[index])
     .map((declared) =>
-      scriptTool(skill, declared, ({ command, stdin }) => runInSandbox(scope, { command, stdin, whole: true })),
+      scriptTool(skill, declared, ({ command, stdin }) => runInSandbox(scope, { command, stdin, shown: Infinity })),
     );
   const operators = await scope.parts.toolbox.resolve(skill, scope.turn.owner.tenant);
   return [...own, ...operators.map((tool) => recordingLinks(scope, tool))];

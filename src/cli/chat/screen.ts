@@ -51,6 +51,7 @@ export function createScreen(): Screen {
       } else if (event.type === "skill.loaded") note(`${by}skill ${event.name} (version ${event.version})`);
       else if (event.type === "tool.called" && event.name !== "load_skill")
         note(by + oneLine(describeCall(event), LINE_LENGTH));
+      else if (event.type === "tool.output") note(event.text.trimEnd().replace(/^/gm, () => `${by}  `));
       else if (event.type === "tool.result" && event.is_error)
         note(`${by}  ${oneLine(event.output, LINE_LENGTH)}`, "red");
       else if (event.type === "text.replaced") note("That answer failed a check. Trying again.", "yellow");

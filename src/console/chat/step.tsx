@@ -60,12 +60,21 @@ export function argumentsText({ name, arguments: given }: ToolCall): string {
 
 function Call({ step, isRunning }: { step: CallStep; isRunning: boolean }): ReactNode {
   const { name, result, decision, subagent } = step;
+  const printed = !result && step.printed?.trimEnd();
   const isCommand = name === "execute";
   const gist = Object.values(step.arguments).find((value) => typeof value === "string");
   const summary = (
     <>
       <span className="label">{isCommand ? (result && decision?.type !== "reject" ? "Ran" : "Run") : name}</span>
       <code className="grow clip">{gist?.slice(0, 300)}</code>
+      {printed && (
+        <small className="clip" aria-label="Latest output">
+          {printed
+            .split(/[\r\n]/)
+            .at(-1)
+            ?.slice(0, 60)}
+        </small>
+      )}
       {subagent && <span className="badge">{subagent}</span>}
       <Outcome step={step} />
       {!result && isRunning && <Spinner label="Running" />}
@@ -75,6 +84,7 @@ function Call({ step, isRunning }: { step: CallStep; isRunning: boolean }): Reac
     <Fold icon={isCommand ? SquareTerminal : Wrench} summary={summary}>
       <pre className="muted">{argumentsText(step)}</pre>
       {result && <pre aria-label="Output">{result.output.replace(/^\n+/, "") || "No output."}</pre>}
+      {printed && <pre aria-label="Output">{printed}</pre>}
     </Fold>
   );
 }

@@ -8,6 +8,8 @@ export interface CallStep extends ToolCall {
   kind: "call";
   subagent?: string;
   decision?: Decision;
+  /** The latest that a command has printed, until it has a result. */
+  printed?: string;
   result?: { output: string; is_error: boolean };
 }
 
@@ -22,6 +24,8 @@ export interface Timeline {
   files: WorkspaceFile[];
 }
 
+const PRINTED_CHARACTERS = 20_000;
+
 export const emptyTimeline: Timeline = { steps: [], files: [] };
 
 export const isOpen = (run: Run): boolean => run.status === "running" || run.status === "waiting";
@@ -34,9 +38,9 @@ export function advance(timeline: Timeline, event: RunEvent): Timeline {
 function nextSteps(steps: Step[], event: RunEvent): Step[] {
   const last = steps.at(-1);
   const subagent = event.subagent?.name;
-  const amend = (id: string, change: Partial<CallStep>): Step[] => {
+  const amend = (id: string, change: (step: CallStep) => Partial<CallStep>): Step[] => {
     const index = steps.findLastIndex((step) => step.kind === "call" && step.call_id === id);
-    return steps.map((step, at) => (at === index && step.kind === "call" ? { ...step, ...change } : step));
+    return steps.map((step, at) => (at === index && step.kind === "call" ? { ...step, ...change(step) } : step));
   };
   switch (event.type) {
     case "text.delta":
@@ -56,11 +60,15 @@ function nextSteps(steps: Step[], event: RunEvent): Step[] {
     }
     case "tool.called":
       return [...steps, { ...event, kind: "call", subagent }];
+    case "tool.output":
+      return amend(event.call_id, ({ printed = "" }) => ({
+        printed: (printed + event.text).slice(-PRINTED_CHARACTERS),
+      }));
     case "tool.result":
-      return amend(event.call_id, { result: event });
+      return amend(event.call_id, () => ({ result: event }));
     case "approval.decided": {
       const { decision } = event;
-      return amend(event.call_id, { decision, ...(decision.arguments && { arguments: decision.arguments }) });
+      return amend(event.call_id, () => ({ decision, ...(decision.arguments && { arguments: decision.arguments }) }));
     }
     default:
       return steps;

@@ -10,7 +10,6 @@ import { SkillhostError } from "../../errors/skillhost-error.ts";
 import type { SkillVersion } from "../../registry/snapshot.ts";
 import { quote } from "../../shell/quote.ts";
 import { folderOfSkill } from "../../skills/paths.ts";
-import { bothEnds } from "../../text/shorten.ts";
 import { linkedFile, linkFiles } from "../links.ts";
 import { identifier } from "../schemas.ts";
 import { contentOf } from "./content.ts";
@@ -126,12 +125,12 @@ async function runScript(visit: Visit, input: z.infer<typeof run.inputSchema>): 
     await service.workspaces.upload(caller, thread_id, target, Buffer.from(text));
   // Pinned, since the thread's own arm of a canary may not be the version that load_skill gave.
   const skills = [`${skill.name}@${skill.version}`];
-  const request = { command, stdin, signal, skills, threadId: thread_id, verbatim: true };
+  const request = { command, stdin, signal, skills, threadId: thread_id, verbatim: true, shown: SHOWN_CHARACTERS };
   const { exitCode, stdout, stderr, notes, files } = await service.workspaces.exec(caller, request);
   const output: z.infer<typeof run.outputSchema> = {
     exit_code: exitCode,
-    stdout: bothEnds(stdout, SHOWN_CHARACTERS),
-    stderr: bothEnds(stderr, SHOWN_CHARACTERS),
+    stdout,
+    stderr,
     notes,
     thread_id,
     files: await linkFiles(service, baseUrl, caller, { thread_id, files }),

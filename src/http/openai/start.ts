@@ -48,7 +48,7 @@ export async function startCompletion(
       run = broken && (await goOn(broken.latest, broken.unseen));
     }
     if (!run && isFollowUp) {
-      const branchFrom = { runId: result.run_id, attachments: whole.attachments ?? [] };
+      const branchFrom = result.run_id;
       run = await unless("not_found", runs.start(caller, { ...options, ...turnOf(since), branchFrom }));
     }
     if (run) return { run, previous: { result, text: messages[marked.index]?.text ?? "" } };

@@ -1,23 +1,24 @@
-import { isUtf8 } from "node:buffer";
 import { posix } from "node:path";
 import { buffer } from "node:stream/consumers";
 import type { BackendProtocolV2, FileInfo, GrepMatch, ReadResult } from "deepagents";
-import picomatch from "picomatch";
 import { SkillhostError } from "../../errors/skillhost-error.ts";
+import { decodeText, encodeLike } from "../../text/decode-text.ts";
 import { byPath } from "../../text/order.ts";
-import { type BoxFiles, type FileEntry, MB, WORKSPACE } from "../provider.ts";
-import type { ChangeTracker } from "./changes.ts";
+import { pacer } from "../../waiting/pacer.ts";
+import { type Entry, MB, WORKSPACE } from "../provider.ts";
+import { isDependencyFolder } from "../workspace/unsaved.ts";
 import { mediaTypeOf } from "./media-type.ts";
 import { plainPath, writableRootOf } from "./paths.ts";
+import type { ThreadFiles } from "./thread-files.ts";
 
 const MAX_READ_BYTES = 32 * MB;
 const MAX_MATCHES = 1000;
 const MAX_SEARCHED_BYTES = 256 * MB;
 
-/** The model's file tools, on the folders that commands can write. */
+/** The model's file tools, on the folders that commands can write. `wrote` hears of each file that they write. */
 export function fileBackend(
-  files: BoxFiles,
-  changes: ChangeTracker,
+  files: ThreadFiles,
+  wrote: (file: Entry) => void,
   mask: (text: string) => string,
 ): BackendProtocolV2 {
   async function bytesOf(path: string): Promise<Buffer> {
@@ -27,36 +28,33 @@ export function fileBackend(
     throw refusal(`${path} is too large for the file tools (${size} bytes). Use a command such as head or sed.`);
   }
 
-  async function textOf(path: string): Promise<string> {
-    const bytes = await bytesOf(path);
-    if (!isUtf8(bytes)) throw refusal(`${path} is not UTF-8 text. Use a command to read or change it.`);
-    return bytes.toString();
-  }
-
   async function contentOf(path: string): Promise<{ content: string | Uint8Array; mimeType: string }> {
-    const mimeType = mediaTypeOf(path);
-    return mimeType
-      ? { content: await bytesOf(path), mimeType }
-      : { content: mask(await textOf(path)), mimeType: "text/plain" };
+    const [bytes, mimeType] = [await bytesOf(path), mediaTypeOf(path)];
+    return mimeType ? { content: bytes, mimeType } : { content: mask(textOf(path, bytes)), mimeType: "text/plain" };
   }
 
-  /** The files under `base` that match, by their path from `base` or their whole path. */
-  async function find(base: string, pattern: string): Promise<FileEntry[]> {
-    const matches = picomatch(pattern, { dot: true });
+  /** The files under `base` that match, by their path from `base` or their whole path, and the folders left unsearched. */
+  async function find(base: string, pattern: string): Promise<{ found: Entry[]; skipped: string[] }> {
+    const matches = (await import("../../text/glob.ts")).globMatcher(pattern);
     const folder = base === "/" ? WORKSPACE : base;
     const spellings = (path: string): string[] => [
       path,
       path.slice(1),
-      posix.relative(folder, path) || posix.basename(path),
+      path.slice(folder.length + 1) || posix.basename(path),
     ];
     const entries = await files.list(checked(folder), true);
-    return entries
-      .filter((entry) => !entry.folder && spellings(entry.path).some((path) => matches(path)))
-      .toSorted(byPath);
+    const pace = pacer();
+    const found: Entry[] = [];
+    for (const entry of entries) {
+      if (entry.kind === "file" && spellings(entry.path).some((path) => matches(path))) found.push(entry);
+      await pace();
+    }
+    const isSkipped = (entry: Entry): boolean =>
+      entry.kind === "directory" && "blobId" in entry && isDependencyFolder(entry.path);
+    return { found: found.sort(byPath), skipped: entries.filter(isSkipped).map(({ path }) => path) };
   }
 
-  const save = (path: string, text: string): Promise<number> =>
-    changes.watch(() => files.write(path, Buffer.from(text)));
+  const save = async (path: string, bytes: Buffer): Promise<void> => wrote(await files.write(path, bytes));
 
   return {
     ls: (path) =>
@@ -77,13 +75,14 @@ export function fileBackend(
 
     write: (path, content) =>
       attempt(async () => {
-        await save(checked(path), content);
+        await save(checked(path), Buffer.from(content));
         return { path, filesUpdate: null };
       }),
 
     edit: (path, old, replacement, replaceAll = false) =>
       attempt(async () => {
-        const text = await textOf(checked(path));
+        const bytes = await bytesOf(checked(path));
+        const text = textOf(path, bytes);
         if (old === "" && text !== "") throw refusal("The text to replace is empty.");
         // A model writes plain line ends, whatever the file has.
         const asInFile = (part: string): string =>
@@ -98,39 +97,68 @@ export function fileBackend(
             `The text to replace occurs ${occurrences} times in ${path}. Give more of it, or set replace_all.`,
           );
         }
-        await save(checked(path), parts.join(asInFile(replacement)));
+        await save(checked(path), encodeLike(bytes, parts.join(asInFile(replacement))));
         return { path, occurrences, filesUpdate: null };
       }),
 
     delete: (path) =>
       attempt(async () => {
-        await changes.watch(() => files.remove(checked(path)));
+        await files.remove(checked(path));
         return { path, filesUpdate: null };
       }),
 
     glob: (pattern, path = "/") =>
       attempt(async () => {
-        const found = await find(plainPath(path), pattern);
+        const { found, skipped } = await find(plainPath(path), pattern);
+        if (found.length === 0) refuseIfAny(skipped, "Give one of these folders as the path to search it");
         return { files: found.slice(0, MAX_MATCHES).map(infoOf), truncated: found.length > MAX_MATCHES };
       }),
 
     grep: (pattern, path, glob, maxCount) =>
       attempt(async () => {
+        const { found, skipped } = await find(plainPath(path ?? "/"), glob?.includes("/") ? glob : `**/${glob || "*"}`);
+        const unread = [...skipped, ...found.flatMap((file) => (file.size > MAX_READ_BYTES ? file.path : []))];
+        const wanted = pattern.normalize();
+        const pace = pacer();
         const matches: GrepMatch[] = [];
-        let searched = 0;
-        for (const entry of await find(plainPath(path ?? "/"), glob?.includes("/") ? glob : `**/${glob || "*"}`)) {
-          if (entry.size > MAX_READ_BYTES) continue;
-          if ((searched += entry.size) > MAX_SEARCHED_BYTES) return { matches, truncated: true };
-          const text = mask(await textOf(entry.path).catch(() => ""));
-          for (const [index, line] of text.includes(pattern) ? text.split("\n").entries() : []) {
-            if (!line.includes(pattern)) continue;
+        let room = MAX_SEARCHED_BYTES;
+        for await (const file of files.readAll(found.filter(({ size }) => size <= MAX_READ_BYTES))) {
+          if ((room -= file.size) < 0 && matches.length > 0) return { matches, truncated: true };
+          if (room < 0)
+            throw refusal("The first 256 MB have no match. Narrow the search, or use a command such as rg.");
+          const bytes = await buffer(file.content);
+          const decoded = decodeText(bytes);
+          // Text in a legacy encoding still shows its ASCII, but nothing else can be ruled out.
+          const isLegacy = decoded === undefined && !bytes.includes(0);
+          if (decoded === undefined && (!isLegacy || /\P{ASCII}/u.test(wanted))) unread.push(file.path);
+          const text = mask(decoded ?? (isLegacy ? bytes.toString() : "")).normalize();
+          for (const [index, line] of text.includes(wanted) ? text.split("\n").entries() : []) {
+            if (!line.includes(wanted)) continue;
             if (matches.length >= (maxCount ?? MAX_MATCHES)) return { matches, truncated: true };
-            matches.push({ path: entry.path, line: index + 1, text: line });
+            matches.push({ path: file.path, line: index + 1, text: line });
           }
+          await pace();
         }
+        if (matches.length === 0)
+          refuseIfAny(unread, "They are installed packages, very large, or not Unicode text, so use a command");
         return { matches };
       }),
   };
+}
+
+/** "No matches" must never be false. */
+function refuseIfAny(unsearched: string[], advice: string): void {
+  const more = unsearched.length > 5 ? ` and ${unsearched.length - 5} more` : "";
+  if (unsearched.length > 0)
+    throw refusal(
+      `Nothing matched, but these were not searched: ${unsearched.slice(0, 5).join(", ")}${more}. ${advice}.`,
+    );
+}
+
+function textOf(path: string, bytes: Buffer): string {
+  const text = decodeText(bytes);
+  if (text !== undefined) return text;
+  throw refusal(`${path} is binary, or text in another encoding than UTF-8 or UTF-16. Use a command such as iconv.`);
 }
 
 function checked(path: string): string {
@@ -163,6 +191,7 @@ function page(text: string, offset: number, limit: number): ReadResult {
   return { content, totalLines, startLine: start + 1, endLine, ...(endLine < totalLines && { nextOffset: endLine }) };
 }
 
-function infoOf({ path, folder, size, modifiedMs }: FileEntry): FileInfo {
+function infoOf({ path, kind, size, modifiedMs }: Entry): FileInfo {
+  const folder = kind === "directory";
   return { path: folder ? `${path}/` : path, is_dir: folder, size, modified_at: new Date(modifiedMs).toISOString() };
 }

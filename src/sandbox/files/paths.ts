@@ -1,14 +1,23 @@
 import { posix } from "node:path";
 import { invalidPath } from "../errors.ts";
-import { HOME, WORKSPACE, WRITABLE } from "../provider.ts";
+import { HOME, VENDOR_FOLDERS, WORKSPACE, WRITABLE } from "../provider.ts";
 
 export function isUnder(path: string, folder: string): boolean {
   return path === folder || path.startsWith(`${folder}/`);
 }
 
-/** Absolute and normalised, with `~` as the home folder. */
+/** The folders above an absolute path, nearest first, without the root. */
+export function foldersAbove(path: string): string[] {
+  const folders: string[] = [];
+  for (let end = path.lastIndexOf("/"); end > 0; end = path.lastIndexOf("/", end - 1)) folders.push(path.slice(0, end));
+  return folders;
+}
+
+/** Absolute and normalised, with `~` as the home folder and the vendors' folders as the ones that they lead to. */
 export function plainPath(path: string): string {
-  return posix.resolve(WORKSPACE, path.replace(/^~(?=\/|$)/, HOME)).replace(/^\/~(?=\/|$)/, HOME);
+  const plain = posix.resolve(WORKSPACE, path.replace(/^~(?=\/|$)/, HOME)).replace(/^\/~(?=\/|$)/, HOME);
+  const vendors = Object.entries(VENDOR_FOLDERS).find(([link]) => isUnder(plain, link));
+  return vendors ? vendors[1] + plain.slice(vendors[0].length) : plain;
 }
 
 export function writableRootOf(path: string): string {

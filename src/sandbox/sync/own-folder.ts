@@ -3,7 +3,8 @@ import { parseCommand } from "../../shell/parse-command.ts";
 import { folderOfSkill } from "../../skills/paths.ts";
 import { expandPlaceholders } from "../../skills/placeholders.ts";
 import { isUnder } from "../files/paths.ts";
-import { type BoxFiles, WORKSPACE } from "../provider.ts";
+import type { ThreadFiles } from "../files/thread-files.ts";
+import { WORKSPACE } from "../provider.ts";
 import type { Chosen } from "./skill-sync.ts";
 
 const FOLDER_VARIABLES = ["SKILL_DIR", "CLAUDE_SKILL_DIR", "SKILL_ROOT", "SKILL_PATH", "SKILL_BASE_DIR"];
@@ -59,7 +60,7 @@ export function fillPlaceholders(command: string, { skill }: Chosen, chosen: Cho
  * Points a command at the skill's folder where the skill's instructions assume that it is the working folder. Only a
  * script that is being run is moved, and never when the workspace has that file.
  */
-export async function pointAtSkill(command: string, { skill, profile }: Chosen, files: BoxFiles): Promise<string> {
+export async function pointAtSkill(command: string, { skill, profile }: Chosen, files: ThreadFiles): Promise<string> {
   const folder = folderOfSkill(skill.name);
   // Some instructions start from the root of the skill's repository.
   const inSkill = (path: string): string => posix.normalize(path).replace(`skills/${skill.name}/`, "");

@@ -1,7 +1,6 @@
 import { posix } from "node:path";
 import pLimit from "p-limit";
-import { type Declared, declaredPackages } from "../packages/declared.ts";
-import { loadedBy } from "../secrets/planted.ts";
+import { type Declared, declaredPackages } from "../environment/declared.ts";
 import type { Skill } from "../../skills/skill.ts";
 
 /** Where agents on a desktop keep skills, relative to the home folder. */
@@ -19,9 +18,8 @@ const REFERENCE =
 export interface Profile {
   paths: Set<string>;
   hasPython: boolean;
-  usesUv: boolean;
-  /** What its scripts may load from the working folder, as shell patterns. */
-  loads: string[];
+  /** It expects the vendors' folder for outputs. */
+  usesOutputs: boolean;
   /** Names that may be of other skills, and whether a script rather than a document has each. */
   references: Map<string, "script" | "document">;
   aliases: string[];
@@ -48,11 +46,13 @@ export async function profileOf(skill: Skill): Promise<Profile> {
   const references: Profile["references"] = new Map();
   const aliases = new Set<string>();
   const scripts = new Map<string, string>();
+  let usesOutputs = false;
   await Promise.all(
     scanned.map(async (file) => {
       const text = (await limit(() => skill.read(file.path))).toString();
       const kind = isScript(file) ? "script" : "document";
       for (const name of referencesIn(text)) if (references.get(name) !== "script") references.set(name, kind);
+      usesOutputs ||= text.includes("user-data");
       if (kind === "document") return;
       for (const alias of aliasesIn(text)) aliases.add(alias);
       scripts.set(file.path, text);
@@ -61,8 +61,7 @@ export async function profileOf(skill: Skill): Promise<Profile> {
   return {
     paths: new Set(skill.files.map((file) => file.path)),
     hasPython: skill.files.some((file) => file.path.endsWith(".py")),
-    usesUv: [...scripts.values()].some((text) => /\buv (run|pip|sync)\b/.test(text)),
-    loads: [...new Set([...scripts.values()].flatMap(loadedBy))],
+    usesOutputs,
     references,
     aliases: [...aliases],
     packages: await declaredPackages(skill, scripts),

@@ -1,0 +1,134 @@
+import { randomUUID } from "node:crypto";
+import { existsSync, readlinkSync } from "node:fs";
+import { hostname } from "node:os";
+import { setTimeout } from "node:timers/promises";
+import { codeOf, SkillhostError } from "../errors/skillhost-error.ts";
+import type { SandboxOptions } from "./provider.ts";
+
+const LEASE_MS = 15_000;
+const RENEW_MS = 1000;
+const POLL_MS = 50;
+const WAIT_MS = 60_000;
+
+/** What one holder of a thread's sandbox leaves for the next. */
+export interface SandboxState {
+  /** The latest listings of working copies, newest first, each with the revision of the store that it agrees with. */
+  listings?: [name: string, revision: number][];
+  /** The disk of the sandbox in which commands last ran. Absent if none ever did. */
+  ranOn?: string;
+  /** Commands left processes running. */
+  processes?: boolean;
+  /** What the model has yet to be told. */
+  notes?: string[];
+}
+
+/** The right to run commands in a thread's sandbox and to save from it, which one server has at a time. */
+export interface Lease {
+  holder: string;
+  state: SandboxState;
+  /** Stores `state`. */
+  save(): Promise<void>;
+  release(): Promise<void>;
+}
+
+export interface LeaseListener {
+  /** Another server is waiting for it. */
+  wanted(): void;
+  /** The thread was deleted, or another server took this one for dead. */
+  lost(): void;
+}
+
+export type AcquireLease = (threadId: string, listener: LeaseListener, signal?: AbortSignal) => Promise<Lease>;
+
+export function createLeases({ db, log }: Pick<SandboxOptions, "db" | "log">): AcquireLease {
+  const machine = `${hostname()} ${existsSync("/proc/self/ns/pid") ? readlinkSync("/proc/self/ns/pid") : ""}`;
+  const holder = `${machine} ${process.pid} ${randomUUID()}`;
+  const held = new Map<string, LeaseListener>();
+  let isRenewing = false;
+
+  async function renew(): Promise<void> {
+    isRenewing = true;
+    while (await setTimeout(RENEW_MS, true, { ref: false }).then(() => (isRenewing = held.size > 0))) {
+      const asked = [...held];
+      const renewal = db.updateTable("workspaces").set({ held_until: Date.now() + LEASE_MS });
+      const rows = await renewal
+        .where("holder", "=", holder)
+        .where("thread_id", "in", [...held.keys()])
+        .returning(["thread_id", "wanted"])
+        .execute()
+        .catch((error: unknown) => log.warn({ err: error }, "could not renew the sandboxes' leases"));
+      if (!rows) continue;
+      const wanted = new Map(rows.map((row) => [row.thread_id, row.wanted]));
+      for (const [id, listener] of asked) {
+        if (held.get(id) !== listener) continue;
+        if (!wanted.has(id)) listener.lost();
+        else if (wanted.get(id)) listener.wanted();
+      }
+    }
+  }
+
+  /** A server that restarts need not wait for the lease of the process that it replaces. */
+  function isDead(other: string): boolean {
+    try {
+      return other.startsWith(`${machine} `) && !process.kill(parseInt(other.slice(machine.length)), 0);
+    } catch (error) {
+      return codeOf(error) === "ESRCH";
+    }
+  }
+
+  function take(thread_id: string, from: string): Promise<{ state: string } | undefined> {
+    const mine = { holder, held_until: Date.now() + LEASE_MS, wanted: 0 };
+    return db
+      .insertInto("workspaces")
+      .values({ thread_id, family: thread_id, revision: 0, bytes: 0, state: "{}", ...mine })
+      .onConflict((conflict) =>
+        conflict
+          .column("thread_id")
+          .doUpdateSet(mine)
+          .where((eb) =>
+            eb.or([
+              eb("workspaces.holder", "is", null),
+              eb("workspaces.holder", "=", from),
+              eb("workspaces.held_until", "<", Date.now()),
+            ]),
+          ),
+      )
+      .returning("state")
+      .executeTakeFirst();
+  }
+
+  return async (threadId, listener, signal) => {
+    const row = db.updateTable("workspaces").where("thread_id", "=", threadId);
+    let taken = await take(threadId, holder);
+    for (const end = Date.now() + WAIT_MS; !taken;) {
+      if (Date.now() > end) {
+        const message = "Another server is running a command in this thread's sandbox. Try again when it is done.";
+        throw new SkillhostError(409, "thread_busy", message, { retryAfterSeconds: 5 });
+      }
+      const other = (await row.set({ wanted: 1 }).returning("holder").executeTakeFirst())?.holder;
+      const isGone = other && isDead(other);
+      if (!isGone) await setTimeout(POLL_MS);
+      signal?.throwIfAborted();
+      taken = await take(threadId, isGone ? other : holder);
+    }
+    held.set(threadId, listener);
+    if (!isRenewing) void renew();
+
+    const state: SandboxState = JSON.parse(taken.state);
+    async function write(more: { holder?: null }): Promise<void> {
+      await row
+        .set({ state: JSON.stringify(state), ...more })
+        .where("holder", "=", holder)
+        .execute();
+    }
+    return {
+      holder,
+      state,
+      save: () => write({}),
+      release() {
+        held.delete(threadId);
+        return write({ holder: null });
+      },
+    };
+  };
+}

@@ -1,0 +1,60 @@
+import type { Granted, TenantGrants } from "./egress/grants.ts";
+import type { Environment } from "./environment/environment.ts";
+import type { ThreadFiles } from "./files/thread-files.ts";
+import { type Mount, type Process, VENDOR_FOLDERS } from "./provider.ts";
+import { fillPlaceholders, folderVariables, importableFolders, ownerFirst, pointAtSkill } from "./sync/own-folder.ts";
+import { aliasesIn } from "./sync/profile.ts";
+import type { Chosen, SkillSync } from "./sync/skill-sync.ts";
+import type { Command, SandboxThread } from "./thread-sandbox.ts";
+
+export interface Planner {
+  thread: SandboxThread;
+  sync: SkillSync;
+  environment: Environment;
+  grants: TenantGrants;
+  files: ThreadFiles;
+}
+
+export interface Plan {
+  process: Pick<Process, "command" | "env" | "path" | "aliases" | "folders">;
+  mounts: Mount[];
+  chosen: Chosen[];
+  /** By the name of each loaded skill. */
+  granted: Map<string, Granted>;
+  notes: string[];
+}
+
+/** Decides what a command sees: its skills, their packages, and the secrets and hosts that are granted to them. */
+export async function planCommand(planner: Planner, request: Command, signal: AbortSignal): Promise<Plan> {
+  const { thread, sync, environment, grants } = planner;
+  const chosen = request.skills ? ownerFirst(await sync.choose(request.skills, request.command), request.command) : [];
+  const [owner] = chosen;
+  const pointed = owner
+    ? await pointAtSkill(fillPlaceholders(request.command, owner, chosen), owner, planner.files)
+    : request.command;
+  const command = pointed !== request.command && request.permits?.(pointed) === false ? request.command : pointed;
+  const [skillMounts, packages] = await Promise.all([
+    sync.mount(chosen),
+    environment.setUp(thread, chosen, command, signal),
+  ]);
+  const PYTHONPATH = importableFolders(chosen).join(":");
+  const usesOutputs = command.includes("user-data") || chosen.some(({ profile }) => profile.usesOutputs);
+  const loaded = chosen.filter(({ skill }) => request.skills?.loaded.includes(skill.name));
+  return {
+    process: {
+      command,
+      env: {
+        ...(owner && folderVariables(owner.skill.name, command)),
+        ...(PYTHONPATH && { PYTHONPATH }),
+        ...packages.env,
+      },
+      path: { before: packages.path, after: [] },
+      aliases: [...new Set([...aliasesIn(command), ...chosen.flatMap(({ profile }) => profile.aliases)])],
+      folders: usesOutputs ? [VENDOR_FOLDERS["/mnt/user-data/outputs"]] : [],
+    },
+    mounts: [...skillMounts, ...packages.mounts],
+    chosen,
+    granted: new Map(loaded.map(({ skill }) => [skill.name, grants.of(skill)])),
+    notes: packages.notes,
+  };
+}

@@ -1,0 +1,267 @@
+// The first process of a bubblewrap sandbox is a few lines of bash that start the others. It lasts from one command to
+// the next, so their namespaces do too. The server talks to it through named pipes in a folder that the sandbox can
+// only read. Unlike sockets, real pipes can be opened again as /dev/stdout, which scripts often do.
+import { chmodSync, constants, openSync, readSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { createServer, type Server, Socket } from "node:net";
+import { join } from "node:path";
+import type { Readable } from "node:stream";
+import { messageOf, SkillhostError } from "../../../errors/skillhost-error.ts";
+import { within } from "../../../waiting/within.ts";
+import type { Gateway } from "../../egress/egress.ts";
+import type { Exit, Limit, Stream } from "../../provider.ts";
+import type { Launcher, Report } from "./launcher.ts";
+import { childrenOf, readProc } from "./process-tree.ts";
+
+export const CONTROL = "/run/skillhost";
+export const PROXY_SOCKET = `${CONTROL}/proxy`;
+const { O_RDONLY, O_RDWR, O_NONBLOCK } = constants;
+const KILL_WAIT_MS = 2000;
+/** What a finished command left running may go on printing, at this pace. */
+const DISCARD_PAUSE_MS = 10;
+const MAX_REQUESTS = 10_000;
+/** The most that an unprivileged process can make a pipe hold. */
+const PIPE_BYTES = 2 ** 20;
+
+/** Each job's shell has a group of its own. The shell that waits for it tells that group, and then the exit code. */
+export const SUPERVISOR = `exec <${CONTROL}/jobs; set -m
+while read -r job input size && IFS= read -r -N "$size" script; do
+  (
+    exec <"$input" >${CONTROL}/$job.stdout 2>${CONTROL}/$job.stderr 3>${CONTROL}/$job.status
+    set -m; (set +m; eval "$script") 3>&- &
+    exec </dev/null &>/dev/null; echo $! >&3; wait -f $!; echo $? >&3
+  ) 2>/dev/null &
+  disown
+done`;
+
+export interface Job {
+  script: string;
+  /** Text becomes a file, which can be opened again as /dev/stdin. */
+  input: string | Readable;
+  /** If it returns a promise, nothing more is read until that settles. */
+  onOutput: (stream: Stream, bytes: Buffer) => void | Promise<void>;
+  /** The value of PROCESS_MARKER in its processes. */
+  marker: string;
+  signal: AbortSignal;
+}
+
+interface RunningJob {
+  marker: string;
+  /** Its process group, once it has started. */
+  group?: number;
+  limit?: Limit;
+  fail: (error: Error) => void;
+}
+
+export interface Hooks {
+  gateway: Gateway;
+  provide(key: string): Promise<void>;
+  /** A limit ended what a finished command had left running. */
+  punished(limit: Limit, name: string): void;
+}
+
+/** One running bwrap. */
+export class Supervisor {
+  /** Resolves, with what bwrap complained of, once every process of the sandbox is gone. */
+  readonly ended: Promise<string>;
+  hasEnded = false;
+  private readonly launcher: Launcher;
+  private readonly hooks: Hooks;
+  private readonly id: number;
+  private readonly folder: string;
+  private readonly ready: Promise<Socket>;
+  private readonly open = new Set<Socket | Server>();
+  private readonly jobs = new Set<RunningJob>();
+  private pid = 0;
+  private lastJob = 0;
+
+  /** `argsFor` is given the folder to show at CONTROL. */
+  constructor(launcher: Launcher, hooks: Hooks, program: string, argsFor: (folder: string) => string[]) {
+    this.launcher = launcher;
+    this.hooks = hooks;
+    let end: (errors: string) => void;
+    this.ended = new Promise((resolve) => (end = resolve));
+    ({ id: this.id, folder: this.folder } = launcher.reserve((report) => {
+      if (report.type === "ended") end(this.cleanUp(report.errors));
+      else this.hear(report);
+    }));
+    this.ready = this.start(program, argsFor(this.folder));
+    this.ready.catch((error: unknown) => end(this.cleanUp(messageOf(error))));
+  }
+
+  /** Resolves when the job's shell has exited and all that it printed has been heard. */
+  async run({ script, input, onOutput, marker, signal }: Job): Promise<Exit> {
+    const requests = await this.ready;
+    const name = String(++this.lastJob);
+    const pathOf = (part: string): string => join(this.folder, `${name}.${part}`);
+    const fifos = ["stdout", "stderr", "status", ...(typeof input === "string" ? [] : ["stdin"])].map(pathOf);
+    await this.launcher.makeFifos(fifos);
+    if (this.hasEnded) throw failure(await this.ended);
+    if (input && typeof input === "string") {
+      writeFileSync(pathOf("stdin"), input);
+      chmodSync(pathOf("stdin"), 0o444);
+    }
+    const outputs = (["stdout", "stderr"] as const).map((stream) =>
+      this.listen(pathOf(stream), onOutput.bind(null, stream)),
+    );
+    const stdin = typeof input === "string" ? undefined : this.connect(pathOf("stdin"), O_RDWR);
+    const status = this.connect(pathOf("status"), O_RDONLY);
+
+    let settle: (exitCode: number) => void;
+    const job: RunningJob = { marker, fail() {} };
+    const exited = new Promise<number>((resolve, reject) => ([settle, job.fail] = [resolve, reject]));
+    const kill = (): void => {
+      if (!job.group) return;
+      this.launcher.send({ type: "kill", id: this.id, group: job.group, marker });
+      // A command can stop the shell that waits for it.
+      void within(KILL_WAIT_MS, exited).then(() => settle(137), Boolean);
+    };
+    let said = "";
+    status
+      .on("close", () => settle(137))
+      .on("data", (chunk: Buffer) => {
+        const [group, exitCode, rest] = (said = (said + chunk.toString()).slice(0, 100)).split("\n");
+        if (exitCode !== undefined && !job.group) {
+          job.group = Number(group);
+          // A pipe forgets what was written to it while nobody had it open for reading.
+          if (stdin && typeof input !== "string")
+            input
+              .on("error", job.fail)
+              .on("end", () => stdin.destroySoon())
+              .pipe(stdin, { end: false });
+          if (signal.aborted) kill();
+        }
+        if (rest !== undefined) settle(Number(exitCode));
+      });
+    this.jobs.add(job);
+    signal.addEventListener("abort", kill);
+    requests.write(
+      `${name} ${input ? `${CONTROL}/${name}.stdin` : "/dev/null"} ${Buffer.byteLength(script)}\n${script}`,
+    );
+    try {
+      const exitCode = await exited.catch((error: unknown) => (kill(), Promise.reject(error)));
+      for (const output of outputs) await output.drain();
+      // The launcher's word on a limit may come just after the exit that it caused.
+      if (exitCode === 137 && !signal.aborted) await within(50, this.ended);
+      if (exitCode === 137 && this.hasEnded) throw failure(await this.ended);
+      return { exitCode, limit: job.limit };
+    } finally {
+      this.jobs.delete(job);
+      signal.removeEventListener("abort", kill);
+      for (const output of outputs) output.discard();
+      for (const socket of [status, stdin]) socket?.destroy();
+      for (const path of new Set([...fifos, ...(input ? [pathOf("stdin")] : [])])) rmSync(path, { force: true });
+    }
+  }
+
+  /** Orphans become the supervisor's children. Its own are the proxy's bridge and the shells that wait for jobs. */
+  hasProcesses(): boolean {
+    const children = this.hasEnded ? [] : childrenOf(this.pid).flatMap((supervisor) => childrenOf(supervisor));
+    return children.some((pid) => {
+      const command = readProc(pid, "cmdline");
+      return command !== "" && !command.includes(`${CONTROL}/jobs`) && !command.includes(PROXY_SOCKET);
+    });
+  }
+
+  async stop(): Promise<void> {
+    await this.ready.catch(() => {});
+    this.launcher.send({ type: "stop", id: this.id });
+    await this.ended;
+  }
+
+  private async start(program: string, args: string[]): Promise<Socket> {
+    const pathOf = (name: string): string => join(this.folder, name);
+    chmodSync(this.folder, 0o755);
+    await this.launcher.makeFifos(["jobs", "requests"].map(pathOf));
+    const proxy = createServer({ allowHalfOpen: true }, (connection) => this.hooks.gateway.accept(connection));
+    this.open.add(proxy.on("error", () => {}).listen({ path: pathOf("proxy"), writableAll: true }));
+    this.answerRequests(this.connect(pathOf("requests"), O_RDWR, "read"));
+    this.launcher.send({ type: "start", id: this.id, program, args });
+    return this.connect(pathOf("jobs"), O_RDWR);
+  }
+
+  /** A program that lacks a part of the standard set asks for it here: see environment/support/await. */
+  private answerRequests(requests: Socket): void {
+    let count = 0;
+    const answer = (ticket: string, text: string): void => {
+      if (this.hasEnded) return;
+      const path = join(this.folder, ticket);
+      writeFileSync(path, text);
+      chmodSync(path, 0o444);
+      renameSync(path, `${path}.answer`);
+    };
+    requests.on("data", (chunk: Buffer) => {
+      for (const [, ticket = "", key = ""] of chunk.toString().matchAll(/^(\d{1,9}-\d{1,9}) ([\w-]{1,99})$/gm)) {
+        if (++count > MAX_REQUESTS) return void requests.destroy();
+        const provided = this.hooks.provide(key).then(() => "", messageOf);
+        void provided.then((text) => answer(ticket, text)).catch(() => {});
+      }
+    });
+  }
+
+  /** A pipe that is open both ways never ends, and never waits for its other side. */
+  private connect(path: string, mode: number, use = mode === O_RDWR ? "write" : "read"): Socket & { fd: number } {
+    const fd = openSync(path, mode | O_NONBLOCK);
+    const socket = new Socket({ fd, readable: use === "read", writable: use === "write" });
+    this.open.add(socket.on("error", () => {}).on("close", () => this.open.delete(socket)));
+    return Object.assign(socket, { fd });
+  }
+
+  private listen(
+    path: string,
+    hear: (bytes: Buffer) => void | Promise<void>,
+  ): { drain(): Promise<void>; discard(): void } {
+    const socket = this.connect(path, O_RDONLY);
+    let reading = Promise.resolve();
+    const readAll = async (): Promise<void> => {
+      for (let chunk: Buffer | null; (chunk = socket.read());) await hear(chunk);
+    };
+    const onReadable = (): void => void (reading = reading.then(readAll));
+    socket.on("readable", onReadable);
+    return {
+      /** Hears what is in the pipe now. A process that is left running may keep it open for good. */
+      async drain() {
+        socket.off("readable", onReadable);
+        await reading;
+        const chunks: Buffer[] = [socket.read() ?? Buffer.alloc(0)];
+        try {
+          const rest = Buffer.allocUnsafe(socket.destroyed ? 0 : PIPE_BYTES);
+          if (rest.length > 0) chunks.push(rest.subarray(0, readSync(socket.fd, rest)));
+        } catch {
+          // The pipe is empty.
+        }
+        for (const chunk of chunks) if (chunk.length > 0) await hear(chunk);
+      },
+      discard() {
+        socket.off("readable", onReadable).on("data", () => {
+          socket.pause();
+          setTimeout(() => socket.resume(), DISCARD_PAUSE_MS).unref();
+        });
+        socket.resume();
+      },
+    };
+  }
+
+  private hear(report: Exclude<Report, { type: "ended" }>): void {
+    if (report.type === "started") return void (this.pid = report.pid);
+    const job = [...this.jobs].find(({ marker, group }) => marker === report.marker || group === report.group);
+    if (job) job.limit = report.limit;
+    else this.hooks.punished(report.limit, report.name);
+  }
+
+  private cleanUp(errors: string): string {
+    this.hasEnded = true;
+    for (const job of this.jobs) job.fail(failure(errors));
+    for (const one of this.open) {
+      if (one instanceof Socket) one.destroy();
+      else one.close();
+    }
+    this.hooks.gateway.close();
+    rmSync(this.folder, { recursive: true, force: true });
+    return errors;
+  }
+}
+
+function failure(errors: string): SkillhostError {
+  const reason = errors.trim().split("\n").at(-1);
+  return new SkillhostError(500, "sandbox_failed", `The sandbox ended before the command did. ${reason}`.trim());
+}

@@ -1,0 +1,48 @@
+import { SkillhostError } from "../../errors/skillhost-error.ts";
+import type { Provider, ProviderOptions } from "../provider.ts";
+import { createBubblewrap } from "./bubblewrap/provider.ts";
+
+/** Whether the emulator may stand in for a real sandbox: only while nobody but the operator can reach the server. */
+export type Fallback = () => Promise<boolean>;
+
+const daytona = async (options: ProviderOptions): Promise<Provider> =>
+  (await import("./daytona/provider.ts")).createDaytona(options);
+const portable = async (options: ProviderOptions): Promise<Provider> =>
+  (await import("./portable/provider.ts")).createPortable(options);
+
+export function askedProvider({ SKILLHOST_SANDBOX = "auto", DAYTONA_API_KEY }: NodeJS.ProcessEnv): string {
+  return SKILLHOST_SANDBOX === "auto" && DAYTONA_API_KEY ? "daytona" : SKILLHOST_SANDBOX;
+}
+
+/** There is never a fallback to the host's shell. */
+export async function chooseProvider(
+  options: ProviderOptions,
+  mayEmulate: Fallback = async () => true,
+): Promise<Provider> {
+  const asked = askedProvider(options.env);
+  if (asked === "daytona") return daytona(options);
+  if (asked === "bubblewrap") return createBubblewrap(options);
+  if (asked === "portable") return portable(options);
+  if (asked !== "auto") {
+    const message = `SKILLHOST_SANDBOX is "${asked}". Set it to auto, daytona, bubblewrap or portable.`;
+    throw new SkillhostError(400, "invalid_setting", message);
+  }
+  try {
+    return await createBubblewrap(options);
+  } catch (error) {
+    if (!(error instanceof SkillhostError)) throw error;
+    const allow = async (): Promise<void> => {
+      if (await mayEmulate()) return;
+      const message = `${error.message} A server that has keys does not fall back to the portable sandbox, which is an emulator with no wall of the operating system behind it. Mend bubblewrap, set DAYTONA_API_KEY, or accept the emulator with SKILLHOST_SANDBOX=portable.`;
+      throw new SkillhostError(503, "sandbox_unavailable", message);
+    };
+    await allow();
+    const provider = await portable(options);
+    return {
+      ...provider,
+      limitations: [...provider.limitations, error.message],
+      // The first key can be made while the server runs.
+      open: (owner) => allow().then(() => provider.open(owner)),
+    };
+  }
+}
