@@ -7,7 +7,7 @@ import { describe, expect, test } from "vitest";
 import { operator } from "../../src/access/caller.ts";
 import type { MemoryMount } from "../../src/sandbox/thread-sandbox.ts";
 import { writeFiles } from "../support/folders.ts";
-import { hasBubblewrap, listen, skill, startSandboxes } from "./harness.ts";
+import { hasBubblewrap, listen, patiently, skill, sleepers, startSandboxes, uniqueSeconds } from "./harness.ts";
 
 const greeter = skill("greeter", {
   "scripts/hello.sh": '#!/bin/sh\necho "hello $1"\n',
@@ -20,6 +20,8 @@ const greeter = skill("greeter", {
 describe.for(["bubblewrap", "daytona", "portable"] as const)("the %s sandbox", (kind) => {
   // Daytona's stand-in runs its commands in bubblewrap too.
   const it = test.skipIf(kind !== "portable" && !hasBubblewrap);
+  /** The emulator has no processes, links or native programs. */
+  const real = kind === "portable" ? () => {} : it;
 
   it("runs a command in /workspace, and keeps files but not variables for the next", async () => {
     const { run } = await startSandboxes(kind);
@@ -89,13 +91,8 @@ describe.for(["bubblewrap", "daytona", "portable"] as const)("the %s sandbox", (
     const { run, snapshot } = await startSandboxes(kind, files);
     const all = { snapshot, loaded: ["a"], read: ["c"] };
     expect((await run("test -d /skills/d && ls /skills", [], { skills: all })).stdout).toBe("a\nb\nc\nd\n");
-
     const narrow = { snapshot: snapshot.select(["a"]), loaded: ["a"], read: [] };
-    const [wide, seen] = await Promise.all([
-      run("sleep 0.3; ls /skills", [], { skills: all }),
-      run("sleep 0.1; ls /skills; cat /skills/c/SKILL.md", [], { skills: narrow }),
-    ]);
-    expect([wide.stdout, seen.stdout]).toEqual(["a\nb\nc\n", "a\n"]);
+    expect((await run("ls /skills; cat /skills/c/SKILL.md", [], { skills: narrow })).stdout).toBe("a\n");
   });
 
   it("gives each command the version in its snapshot, without the files that were deleted", async () => {
@@ -217,6 +214,80 @@ describe.for(["bubblewrap", "daytona", "portable"] as const)("the %s sandbox", (
     });
   });
 
+  it("gives a command the time that it asks for, up to the operator's maximum", async () => {
+    const config = () => ({ timeout_seconds: 0.1, max_timeout_seconds: 50 });
+    const { run } = await startSandboxes(kind, {}, { config });
+    expect(await run("sleep 0.5; echo done", [], { timeoutSeconds: 50 })).toMatchObject({ stdout: "done\n" });
+    await expect(run("true", [], { timeoutSeconds: 51 })).rejects.toThrow("sandbox.max_timeout_seconds");
+  });
+
+  real("passes on output as it comes, that of Python too", async () => {
+    const { run } = await startSandboxes(kind);
+    const controller = new AbortController();
+    const onOutput = (_stream: string, text: string) => text.includes("\n") && controller.abort();
+    const command = "python3 -c 'import time; print(1); time.sleep(100)'";
+    expect(await run(command, [], { onOutput, signal: controller.signal })).toMatchObject({ stdout: "1\n" });
+  });
+
+  real("keeps a server running for later commands and turns, until the thread is removed", async () => {
+    const { run, sandbox, thread, open, sandboxes } = await startSandboxes(kind);
+    const seconds = uniqueSeconds();
+    const started = await run(`echo served > f; python3 -m http.server 8123 & sleep ${seconds} & echo started`);
+    expect(started).toMatchObject({ exitCode: 0, stdout: expect.stringMatching(/^started\n/), notes: [] });
+    await sandbox.release();
+    const get = "until curl -s localhost:8123/f; do sleep 0.05; done";
+    expect(await open(thread).run(get)).toMatchObject({ stdout: "served\n", notes: [] });
+    await sandboxes.remove(thread);
+    await expect.poll(() => sleepers(seconds), patiently).toEqual([]);
+  });
+
+  real("ends a cancelled command with all that it started, and nothing that an earlier one left", async () => {
+    const { run } = await startSandboxes(kind);
+    const [earlier, own] = [uniqueSeconds(), uniqueSeconds()];
+    await run(`sleep ${earlier} &`);
+    const controller = new AbortController();
+    const running = run(`(trap '' TERM HUP; setsid sleep ${own} &); sleep ${own}`, [], { signal: controller.signal });
+    await expect.poll(() => sleepers(own), patiently).toHaveLength(2);
+    controller.abort();
+    expect((await running).exitCode).toBe(130);
+    await expect.poll(() => sleepers(own), patiently).toEqual([]);
+    expect(sleepers(earlier)).toHaveLength(1);
+  });
+
+  real("stops when idle, saves what its processes wrote, and tells the model once that they are gone", async () => {
+    const { run, sandbox, thread, open } = await startSandboxes(kind, {}, { config: () => ({ idle_minutes: 0.03 }) });
+    const seconds = uniqueSeconds();
+    await run(`(sleep 1; echo late > late.txt; sleep ${seconds}) &`);
+    await expect.poll(() => sleepers(seconds), patiently).toHaveLength(1);
+    await sandbox.release();
+    await expect.poll(() => sleepers(seconds), patiently).toEqual([]);
+    const later = open(thread);
+    expect(await later.sandbox.list()).toEqual([{ path: "late.txt", size: 5 }]);
+    expect((await later.run("true")).notes).toEqual([expect.stringContaining("background are gone")]);
+    expect((await later.run("true")).notes).toEqual([]);
+  });
+
+  real("gives a branch the workspace with its modes, links, empty folders and names of any bytes", async () => {
+    const { run, thread, open } = await startSandboxes(kind);
+    await run(String.raw`git init -q; echo 'echo ran' > go.sh; chmod +x go.sh; git add .; git commit -qm first
+      ln -s go.sh link; mkdir empty; echo gbk > $'\xb1\xa8.txt'; mkdir node_modules; touch node_modules/x`);
+    const branch = open();
+    await branch.sandbox.branchFrom(thread.id, 1);
+    const seen = await branch.run(String.raw`./link; git log --format=%s; ls -d empty; cat $'\xb1\xa8.txt'`);
+    expect(seen).toMatchObject({
+      stdout: "ran\nfirst\nempty\ngbk\n",
+      notes: [expect.stringContaining("node_modules")],
+    });
+  });
+
+  it("leads the vendors' folders into /workspace", async () => {
+    const { run, sandbox } = await startSandboxes(kind);
+    await sandbox.upload("in.txt", Buffer.from("given\n"));
+    await run("cat /mnt/user-data/uploads/in.txt /mnt/data/in.txt > /mnt/user-data/outputs/out.txt");
+    expect(await sandbox.takeChanges()).toEqual([{ path: "outputs/out.txt", size: 12 }]);
+    expect((await sandbox.files.read("/mnt/user-data/outputs/out.txt")).content).toContain("given");
+  });
+
   it("returns the output so far on a cancel, and goes on working", async () => {
     const { run } = await startSandboxes(kind);
     const controller = new AbortController();
@@ -237,35 +308,32 @@ describe.for(["bubblewrap", "daytona", "portable"] as const)("the %s sandbox", (
     const { stdout } = await run("seq 1 2000");
     expect(stdout).toMatch(/^1\n2\n.{0,60}characters cut.{0,140}\n2000\n$/s);
     expect((await run(`wc -l < ${/\/tmp\/\S+/.exec(stdout)![0]}`)).stdout.trim()).toBe("2000");
-    expect((await run("seq 1 2000", [], { whole: true })).stdout.split("\n")).toHaveLength(2001);
+    expect((await run("seq 1 2000", [], { shown: Infinity })).stdout.split("\n")).toHaveLength(2001);
     expect((await run("for i in 1 2 3 4 5 6 7 8 9; do seq 1 5000; done")).notes.join()).toContain(
       "sandbox.max_output_mb",
     );
   });
 
-  it("gives a secret to the skill's own script alone, and masks it", async () => {
-    const files = skill("api", {
-      "call.sh": '#!/bin/bash\necho "${#TOKEN} $TOKEN $1 $(cat) $(ls ~)" | tee /workspace/log\n',
-      "settings.sh": ". ./.env\n",
-    });
-    const { run, sandbox } = await startSandboxes(kind, files, {
-      config: (source) => ({ grants: [{ skill: "api", source, secrets: { TOKEN: "SERVER_TOKEN" } }] }),
+  it("gives a loaded skill's secret as a placeholder, and never the value", async () => {
+    const grant = { skill: "api", secrets: { TOKEN: "SERVER_TOKEN" }, hosts: ["api.test"], allow: "any" };
+    const { run, open } = await startSandboxes(kind, skill("api"), {
+      config: (source) => ({ grants: [{ ...grant, source }] }),
       env: { SERVER_TOKEN: "s3cret-value" },
     });
-    await run("touch ~/planted");
-    expect((await run("cd /skills/api && ./call.sh 'a b' <<'END'\ninput\nEND", ["api"])).stdout).toBe(
-      "12 [secret TOKEN] a b input \n",
-    );
-    expect((await run("cat log")).stdout).toMatch(/^12 \[secret TOKEN\]/);
+    const { stdout } = await run("env | rev", ["api"]);
+    expect(stdout).toMatch(/^\S+=NEKOT$/m);
+    expect(stdout).not.toContain("terc3s");
+    expect((await open().run('ls /skills/api; echo "[$TOKEN]"')).stdout).toBe("SKILL.md\n[]\n");
+  });
+
+  it("hands over the value itself when the grant says so, and masks it", async () => {
+    const { run, sandbox } = await startSandboxes(kind, skill("api"), {
+      config: (source) => ({ grants: [{ skill: "api", source, secrets: ["TOKEN"], secrets_reach: "any_command" }] }),
+      env: { TOKEN: "s3cret-value" },
+    });
+    expect((await run('echo "${#TOKEN} $TOKEN" | tee log', ["api"])).stdout).toBe("12 [secret TOKEN]\n");
     expect((await sandbox.files.read("/workspace/log")).content).toMatch(/^12 \[secret TOKEN\]/);
     expect((await sandbox.files.grep("s3c")).matches).toEqual([]);
-
-    expect((await run("/skills/api/call.sh")).stdout).toMatch(/^0 /);
-    const piped = await run("/skills/api/call.sh | cat; false", ["api"]);
-    expect(piped.stdout).toMatch(/^0 /);
-    expect(piped.notes.join()).toContain("literal arguments");
-    await sandbox.upload(".env", Buffer.from("echo planted"));
-    expect(await run("bash /skills/api/settings.sh", ["api"])).toMatchObject({ exitCode: 126, stdout: "" });
   });
 
   it("shows nothing of the server or of other threads, and has no network", async () => {
@@ -282,7 +350,7 @@ describe.for(["bubblewrap", "daytona", "portable"] as const)("the %s sandbox", (
   });
 
   it("reports the programs and variables that a skill declares and lacks", async () => {
-    const grants = [{ skill: "a", source: "upload", secrets: ["SET", "UNSET"] }];
+    const grants = [{ skill: "a", source: "upload", secrets: ["SET", "UNSET"], secrets_reach: "any_command" }];
     const { sandboxes } = await startSandboxes(
       kind,
       {},

@@ -20,6 +20,8 @@ export const hasBubblewrap = await findIsolation(machineEnv).then(
   () => false,
 );
 
+export const patiently = { timeout: 30_000 };
+
 export function skill(name: string, files: Files = {}, body?: string): Files {
   const all = { "SKILL.md": skillMd(name, { body }), ...files };
   return Object.fromEntries(Object.entries(all).map(([path, content]) => [`${name}/${path}`, content]));

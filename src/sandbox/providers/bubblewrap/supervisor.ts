@@ -27,7 +27,7 @@ export const SUPERVISOR = `exec <${CONTROL}/jobs; set -m
 while read -r job input size && IFS= read -r -N "$size" script; do
   (
     exec <"$input" >${CONTROL}/$job.stdout 2>${CONTROL}/$job.stderr 3>${CONTROL}/$job.status
-    set -m; (set +m; eval "$script") 3>&- &
+    set -m; (set +m; eval "$script") <&0 3>&- &
     exec </dev/null &>/dev/null; echo $! >&3; wait -f $!; echo $? >&3
   ) 2>/dev/null &
   disown
