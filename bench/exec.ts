@@ -1,14 +1,15 @@
-// What a command costs in a bubblewrap thread, beside bare bwrap. Run: npx tsx bench/exec.ts
+// What a command costs in a bubblewrap thread, beside a bare shell. Run: npx tsx bench/exec.ts
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { monitorEventLoopDelay } from "node:perf_hooks";
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { operator } from "../src/access/caller.ts";
-import { removeTree } from "../src/sandbox/files/pinned-folder.ts";
+import { removeTree } from "../src/sandbox/files/remove-tree.ts";
 import { putFile } from "../src/sandbox/folder-cache.ts";
 import { createSandboxes } from "../src/sandbox/sandboxes.ts";
 import type { ThreadSandbox } from "../src/sandbox/thread-sandbox.ts";
@@ -18,6 +19,7 @@ import { cpuMs } from "./turn/process-tree.ts";
 
 const ROUNDS = 200;
 const ALLOWED_MS = 10;
+const CROWDED_MS = 300;
 const MB = 1024 * 1024;
 
 const cwd = mkdtempSync(join(tmpdir(), "skillhost-bench-"));
@@ -46,22 +48,8 @@ async function run(sandbox: ThreadSandbox, skill: string, command = `/skills/${s
   expectOk((await sandbox.exec({ command, skills: { snapshot, loaded: [skill], read: [] } })).stdout);
 }
 
-/** The least that isolates the same script: no limits, interpreters, workspace or home. */
 async function bare(): Promise<void> {
-  const system = ["/usr", "/bin", "/lib", "/lib64"].flatMap((path) => ["--ro-bind-try", path, path]);
-  const skill = ["--ro-bind", join(cwd, "skills/small"), "/skills/small"];
-  const child = spawn("bwrap", [
-    "--unshare-all",
-    "--proc",
-    "/proc",
-    "--dev",
-    "/dev",
-    ...system,
-    ...skill,
-    "bash",
-    "-c",
-    "/skills/small/run.sh",
-  ]);
+  const child = spawn("bash", ["-c", join(cwd, "skills/small/run.sh")]);
   expectOk((await Promise.all([text(child.stdout), once(child, "exit")]))[0]);
 }
 
@@ -115,8 +103,24 @@ report("the same in another thread", await time(() => run(open(), "large")));
 report("10 MB of output", await time(() => run(warm, "small", `yes | head -c ${10 * MB}; echo ok`)));
 report("a 100 MB upload", await time(() => warm.upload("big", Readable.from(Array(100).fill(Buffer.alloc(MB))))));
 report("its download", await time(async () => once((await warm.download("big")).content.resume(), "end")));
-await run(warm, "small", "seq 10000 | xargs touch; echo ok");
-report("finding the changes among 10,000 files", await time(() => warm.takeChanges()));
+
+const crowded = open();
+const fill = "for folder in {1..100}; do mkdir $folder; (cd $folder; seq 1000 | split -l 1 -a 3); done; echo ok";
+const stalls = monitorEventLoopDelay({ resolution: 1 });
+stalls.enable();
+report("making and storing 100,000 files", await time(() => run(crowded, "small", fill)));
+report("the longest that this held the server's thread", stalls.max / 1e6);
+for (const [what, command] of Object.entries({ "`echo`": "echo ok", "a change to one": "echo 1 >> 1/xaaa; echo ok" })) {
+  stalls.reset();
+  const cpu = process.cpuUsage();
+  const each = [];
+  for (let round = 0; round < 9; round++) each.push(await time(() => run(crowded, "small", command)));
+  const { user, system } = process.cpuUsage(cpu);
+  report(`${what} among them: median`, percentile(each, 0.5));
+  report("of which the server's CPU", (user + system) / 1000 / each.length);
+  report("the longest that it held the server's thread", stalls.max / 1e6);
+  if (command === "echo ok" && percentile(each, 0.5) > CROWDED_MS) process.exitCode = 1;
+}
 
 await sandboxes.close();
 await store.close();

@@ -1,7 +1,6 @@
-import { existsSync, readdirSync } from "node:fs";
 import { readdir, readFile, readlink } from "node:fs/promises";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import pg from "pg";
 import type { ThreadHistory } from "../../src/events/thread.ts";
 import { anyReplica } from "./client.ts";
 import type { Deployment } from "./deployment.ts";
@@ -105,24 +104,35 @@ export function checkMemory(samples: Sample[]): Verdict {
   };
 }
 
-/** Looks at the idle replicas, then deletes the threads, stops the replicas and looks again. */
+/** Deletes the threads and looks, and then stops the replicas and looks again. */
 export async function checkLeftovers(site: Deployment, ledger: Ledger): Promise<Verdict> {
-  const folder = join(site.dataDir, "sandbox", "threads");
-  const folders = (): string[] => (existsSync(folder) ? readdirSync(folder) : []);
-  const [idle, made] = [await processesOf(site), folders().length];
-  const sandboxed = idle.filter((line) => line.includes("bwrap") || line.includes(`${site.mark} 900`));
+  const sandboxed = async (): Promise<string[]> =>
+    (await processesOf(site)).filter((line) => line.includes("bwrap") || line.includes(`${site.mark} 900`));
+  const [running, stored] = [(await sandboxed()).length, await workspaceRows(site)];
   for (const thread of ledger.threads.keys()) await anyReplica(site).call("DELETE", `/v1/threads/${thread}`);
+  // A replica learns within a second that another has deleted a thread.
+  await sleep(3000);
+  const [outlived, left] = [await sandboxed(), await workspaceRows(site)];
   await site.stop();
   return {
-    claim: "No sandbox or process is left behind",
-    evidence: `${idle.length} processes before stopping, ${made} workspaces before deleting the threads`,
+    claim: "No process or workspace is left behind",
+    evidence: `${running} sandboxed processes and ${stored} rows of workspaces before deleting the threads`,
     faults: [
-      ...(made === 0 || idle.length === 0 ? ["The check finds nothing even where it should."] : []),
-      ...sandboxed.map((line) => `With no run in progress: ${line}`),
+      ...(running === 0 || stored === 0 ? ["The check finds nothing even where it should."] : []),
+      ...outlived.map((line) => `After its thread was deleted: ${line}`),
       ...(await processesOf(site)).map((line) => `After the replicas stopped: ${line}`),
-      ...folders().map((name) => `The workspace ${name} outlived its thread.`),
+      ...(left > 0 ? [`${left} rows of workspaces outlived their threads.`] : []),
     ],
   };
+}
+
+async function workspaceRows({ cluster }: Deployment): Promise<number> {
+  const tables = ["workspaces", "workspace_entries", "workspace_blobs", "workspace_blob_chunks"];
+  const db = new pg.Client(cluster.url);
+  await db.connect();
+  const counts = tables.map((table) => `(select count(*) from ${table})`).join(" + ");
+  const { rows } = await db.query(`select ${counts} as count`).finally(() => db.end());
+  return Number(rows[0].count);
 }
 
 /** Not by ancestry, since the children of a killed replica are no longer its descendants. */

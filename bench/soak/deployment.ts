@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { basename, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { removeTree } from "../../src/sandbox/files/pinned-folder.ts";
+import { removeTree } from "../../src/sandbox/files/remove-tree.ts";
 import { protocols } from "../turn/protocols.ts";
 import { type Server, startServer } from "../turn/server.ts";
 import { type Cluster, createCluster } from "./cluster.ts";
@@ -27,7 +27,8 @@ const LEAK = `require("node:diagnostics_channel").subscribe("http.server.request
 export interface Deployment {
   /** In the folder's name, and so in the command line or working folder of every process that the replicas start. */
   mark: string;
-  dataDir: string;
+  /** Each replica has its own. */
+  dataDirs: string[];
   cluster: Cluster;
   /** The first is never killed, so that its memory shows the whole soak. */
   replicas: Server[];
@@ -45,13 +46,13 @@ export async function deploy(
 ): Promise<Deployment> {
   const cluster = await createCluster();
   const root = mkdtempSync(join(tmpdir(), "skillhost-soak-"));
-  const dataDir = join(root, "data");
+  const dataDirs = [0, 1].map((index) => join(root, `data-${index}`));
   const probe = join(root, "probe.cjs");
   writeFileSync(probe, leak ? PROBE + LEAK : PROBE);
   const { PATH, HOME } = process.env;
   if (snapshots) mkdirSync(snapshots, { recursive: true });
   const HEAP_SNAPSHOTS = snapshots && resolve(snapshots);
-  const env = { PATH, HOME, HEAP_SNAPSHOTS, ...modelEnv, DATABASE_URL: cluster.url, SKILLHOST_DATA: dataDir };
+  const env = { PATH, HOME, HEAP_SNAPSHOTS, ...modelEnv, DATABASE_URL: cluster.url };
   const replicas: Server[] = [];
   const starting: Promise<unknown>[] = [];
 
@@ -61,7 +62,10 @@ export async function deploy(
     mkdirSync(cwd, { recursive: true });
     const args = ["--expose-gc", "--require", probe, mainFile, "serve"];
     const contender = { name, skills: 0, protocol: protocols.chat, args, cwd };
-    const started = startServer({ ...contender, env: { ...env, SKILLHOST_SANDBOX: "bubblewrap" } });
+    const started = startServer({
+      ...contender,
+      env: { ...env, SKILLHOST_DATA: dataDirs[index], SKILLHOST_SANDBOX: "bubblewrap" },
+    });
     starting.push(started.then((server) => (replicas[index] = server)));
     return starting.at(-1)!;
   }
@@ -69,7 +73,7 @@ export async function deploy(
   const stop = (): Promise<unknown> => Promise.all(replicas.map((replica) => replica.stop()));
   return {
     mark: basename(root),
-    dataDir,
+    dataDirs,
     cluster,
     replicas,
     stop,

@@ -1,6 +1,4 @@
 import { spawn } from "node:child_process";
-import { mkdirSync } from "node:fs";
-import { join } from "node:path";
 import pg from "pg";
 import { anyReplica } from "./client.ts";
 import type { Deployment } from "./deployment.ts";
@@ -20,7 +18,6 @@ export async function plantFaults(site: Deployment, ledger: Ledger): Promise<voi
   await db.end();
   const command = `echo ${repeated!.ticket} >> tickets.txt`;
   await anyReplica(site).post("/v1/exec", { command, thread_id: repeated!.result.thread_id });
-  mkdirSync(join(site.dataDir, "sandbox", "threads", "stray"));
   // It ends when this process does, and its input closes.
-  spawn("cat", { cwd: site.dataDir });
+  spawn("cat", { cwd: site.dataDirs[0] });
 }

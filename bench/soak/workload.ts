@@ -9,8 +9,8 @@ export function skillFiles(name: string, release: number, mark: string): Record<
   return {
     "SKILL.md": `---\nname: ${name}\ndescription: Handles tickets, as of ${stamp}.\n---\nThis is ${stamp}. Read notes.md and run run.sh.\n`,
     "notes.md": `Notes of ${stamp}.\n`,
-    // It starts a process in the background, for the sandbox to end.
-    "run.sh": `(exec -a ${mark} sleep 900) >/dev/null 2>&1 &\necho "$1" >> tickets.txt\necho "ran ${stamp}"\n`,
+    // Every tenth ticket leaves a process in the background, which must end with its thread.
+    "run.sh": `[[ $1 == *0 ]] && (exec -a ${mark} sleep 900) &\necho "$1" >> tickets.txt\necho "ran ${stamp}"\n`,
   };
 }
 

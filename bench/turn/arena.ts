@@ -5,11 +5,9 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { buildSync } from "esbuild";
-import { findHostSystem } from "../../src/sandbox/bubblewrap/host-system.ts";
-import { findIsolation } from "../../src/sandbox/bubblewrap/isolation.ts";
-import { supportFiles } from "../../src/sandbox/bubblewrap/support-files.ts";
-import { removeTree } from "../../src/sandbox/files/pinned-folder.ts";
-import { createFolderCache, folderOf } from "../../src/sandbox/folder-cache.ts";
+import { findHostSystem } from "../../src/sandbox/providers/bubblewrap/host-system.ts";
+import { findIsolation } from "../../src/sandbox/providers/bubblewrap/isolation.ts";
+import { removeTree } from "../../src/sandbox/files/remove-tree.ts";
 import { sandboxSettings } from "../../src/sandbox/settings.ts";
 import { writeCatalog } from "./catalog.ts";
 import { type ScratchDatabase, scratchPostgres, sqliteBytes } from "./databases.ts";
@@ -96,8 +94,7 @@ export async function openArena(): Promise<Arena> {
       const db = await database(postgres);
       const config = sandboxSettings.parse(undefined);
       const system = await findHostSystem({ dataDir: cwd, config, env });
-      const { folder: support } = await folderOf(createFolderCache(cwd), supportFiles(system, config));
-      const bubblewrap = { isolation: await findIsolation(env), system, support };
+      const bubblewrap = { isolation: await findIsolation(env), system };
       const options: PeerOptions = { recipe, catalog: catalog(skills), bubblewrap, postgres: db?.url };
       return {
         name: db ? `${recipe} on Postgres` : recipe,

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import pLimit from "p-limit";
 import { explainError } from "../db/explain-error.ts";
 import { SkillhostError } from "../errors/skillhost-error.ts";
@@ -176,6 +177,7 @@ export class Computer {
     const { provider, acquireLease, diskQuota } = this.parts;
     const { id, tenant } = this.thread;
     const ended = new AbortController();
+    setMaxListeners(0, ended.signal);
     let session: Session | undefined;
     const listener = {
       wanted: () => ((this.isWanted = true), this.schedule(0)),

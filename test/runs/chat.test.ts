@@ -69,7 +69,7 @@ test("a chat that runs no command and touches no workspace file leaves no trace 
     say("Ran."),
   ];
   const host = await startHost({ skills: greeter, script });
-  const threads = join(host.env.SKILLHOST_DATA, "sandbox", "threads");
+  const threads = join(host.env.SKILLHOST_DATA, "sandbox", "copies");
   const started = () => existsSync(threads) && readdirSync(threads).length > 0;
   await host.chat("Hello");
   expect(started()).toBe(false);

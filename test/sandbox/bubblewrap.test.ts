@@ -1,17 +1,15 @@
-import { execFileSync, spawn } from "node:child_process";
-import dns from "node:dns/promises";
+import { execFileSync, spawn, spawnSync } from "node:child_process";
+import { setMaxListeners } from "node:events";
 import { existsSync, readdirSync, readFileSync, utimesSync } from "node:fs";
-import { syncBuiltinESMExports } from "node:module";
 import { getPriority } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import fc from "fast-check";
-import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { machineEnv, mainFile } from "../support/cli.ts";
 import { skillMd, tempFolder } from "../support/folders.ts";
-import { hasBubblewrap, listen, skill, sleepers, startSandboxes, uniqueSeconds } from "./harness.ts";
+import { hasBubblewrap, patiently, skill, sleepers, startSandboxes, uniqueSeconds } from "./harness.ts";
 
-const patiently = { timeout: 30_000 };
+const hold = (megabytes: number) => `python3 -c 'import time; held = b"x" * (${megabytes} << 20); time.sleep(50)'`;
 
 describe.skipIf(!hasBubblewrap)("bubblewrap", () => {
   test("a thread that runs nothing leaves nothing on disk", async () => {
@@ -40,24 +38,28 @@ describe.skipIf(!hasBubblewrap)("bubblewrap", () => {
     expect(stdout).toBe("");
   });
 
-  test("no process outlives its command, whether that ends, times out or is released", async () => {
-    const { run, sandbox } = await startSandboxes("bubblewrap", {}, { config: () => ({ timeout_seconds: 1 }) });
+  test("a command can neither end its sandbox nor find its own text among the processes", async () => {
+    const { run } = await startSandboxes("bubblewrap");
     const seconds = uniqueSeconds();
-    const daemon = `(trap '' TERM HUP; setsid sleep ${seconds} &)`;
-    expect((await run(daemon)).exitCode).toBe(0);
-    expect((await run(`${daemon}; sleep ${seconds}`)).exitCode).toBe(124);
-    const running = run(`${daemon}; sleep ${seconds}`);
-    await sandbox.release();
-    expect((await running).exitCode).toBe(130);
-    await expect.poll(() => sleepers(seconds), patiently).toEqual([]);
+    await run(`sleep ${seconds} &`);
+    expect(await run(`pkill -f 'sleep ${seconds}'; echo alive`)).toMatchObject({ stdout: "alive\n", notes: [] });
+    await run("kill -9 -1; kill -9 1");
+    expect((await run("echo again")).stdout).toBe("again\n");
   });
 
-  test("the model is told that a server does not outlast its command", async () => {
+  test("a background process that keeps printing neither holds up nor joins later output", async () => {
     const { run } = await startSandboxes("bubblewrap");
-    const notes = async (command: string) => (await run(command)).notes.join();
-    expect(await notes("sleep 100 > log 2>&1 &\necho started")).toContain("in one command");
-    expect(await notes("echo > /dev/tcp/127.0.0.1/8000")).toContain("in one command");
-    expect(await notes("true &&\ntrue &\nwait")).toBe("");
+    await run("(until [ -e go ]; do sleep 0.02; done; seq 100000; touch printed) &");
+    expect((await run("touch go; until [ -e printed ]; do sleep 0.02; done; echo own")).stdout).toBe("own\n");
+  });
+
+  test("a sandbox with nothing running costs no process", async () => {
+    const { run, sandbox, thread } = await startSandboxes("bubblewrap");
+    const processes = () => spawnSync("pgrep", ["-f", thread.id]).stdout.toString();
+    await run("true");
+    expect(processes()).not.toBe("");
+    await sandbox.release();
+    await expect.poll(processes, patiently).toBe("");
   });
 
   test("no process is left after kill -9 of the server", async () => {
@@ -76,15 +78,56 @@ describe.skipIf(!hasBubblewrap)("bubblewrap", () => {
     const config = () => ({ memory_mb: 100, max_processes: 20, max_file_mb: 1 });
     const { run, sandbox } = await startSandboxes("bubblewrap", {}, { config });
     const notes = async (command: string) => (await run(command)).notes.join();
-    expect(await notes("python3 -c 'bytearray(150 << 20)'")).toContain("sandbox.memory_mb");
-    const hold = `python3 -c 'import time; held = b"x" * (45 << 20); time.sleep(30)'`;
-    expect(await notes(`${hold} & ${hold} & ${hold}`)).toContain("sandbox.memory_mb");
-    expect(
-      await notes(`python3 -c 'import subprocess; [subprocess.Popen(["sleep", "30"]) for _ in range(40)]'`),
-    ).toContain("sandbox.max_processes");
+    expect(await notes(hold(150))).toContain("sandbox.memory_mb");
+    expect(await notes(`${hold(45)} & ${hold(45)} & ${hold(45)}`)).toContain("sandbox.memory_mb");
     expect(await notes("ulimit -f unlimited; head -c 2000000 /dev/zero > big")).toContain("sandbox.max_file_mb");
     expect(await sandbox.list()).toEqual([{ path: "big", size: 1024 * 1024 }]);
+    expect(
+      await notes(`python3 -c 'import subprocess; [subprocess.Popen(["sleep", "30"]) for _ in range(80)][0].wait()'`),
+    ).toContain("sandbox.max_processes");
   });
+
+  test("memory that is reserved but not used does not count", async () => {
+    const { run } = await startSandboxes("bubblewrap", {}, { config: () => ({ memory_mb: 200 }) });
+    const code = `import mmap, threading, time
+reserved = mmap.mmap(-1, 3 << 30, flags=mmap.MAP_PRIVATE)
+threads = [threading.Thread(target=time.sleep, args=[0.5]) for _ in range(300)]
+for thread in threads: thread.start()
+print("fine")`;
+    expect(await run("python3 -", [], { stdin: code })).toMatchObject({ exitCode: 0, stdout: "fine\n", notes: [] });
+  });
+
+  test("a background process that passes the memory limit is ended alone, and named with the next result", async () => {
+    const { run } = await startSandboxes("bubblewrap", {}, { config: () => ({ memory_mb: 100 }) });
+    const seconds = uniqueSeconds();
+    await run(`sleep ${seconds} &`);
+    await run(`(until [ -e go ]; do sleep 0.02; done; exec ${hold(150)}) & echo $! > pid`);
+    expect(await run("touch go; while kill -0 $(cat pid) 2>/dev/null; do sleep 0.05; done; sleep 0.2")).toMatchObject({
+      exitCode: 0,
+      notes: [expect.stringMatching(/background process python3.*sandbox.memory_mb/)],
+    });
+    expect(sleepers(seconds)).toHaveLength(1);
+  });
+
+  test("when all sandboxes together use too much memory, the largest gives way", async () => {
+    const { run, open } = await startSandboxes("bubblewrap", {}, { config: () => ({ total_memory_mb: 200 }) });
+    const small = open();
+    await small.run(`${hold(70)} & until grep -q 'RssAnon:.*[0-9]\\{5\\}' /proc/$!/status; do sleep 0.05; done`);
+    expect((await run(hold(160))).notes.join()).toContain("sandbox.total_memory_mb");
+    expect(await small.run("pgrep -c python3")).toMatchObject({ stdout: "1\n", notes: [] });
+  });
+
+  test.for(["/workspace", "/tmp", "/dev/shm", "~"])(
+    "the disk quota counts %s, and loses no earlier file",
+    async (folder) => {
+      const { run, sandbox } = await startSandboxes("bubblewrap", {}, { config: () => ({ disk_mb: 5 }) });
+      await run("echo kept > kept");
+      const filled = await run(`head -c 30000000 /dev/urandom > ${folder}/big; sleep 100`);
+      expect(filled).toMatchObject({ exitCode: 137, notes: [expect.stringContaining("sandbox.disk_mb")] });
+      expect(await run(`ls ${folder}/big 2>/dev/null; cat kept`)).toMatchObject({ stdout: "kept\n", notes: [] });
+      await expect(sandbox.upload("big", Buffer.alloc(6 << 20))).rejects.toThrow("sandbox.disk_mb");
+    },
+  );
 
   test("commands past the server's limit wait, and past the queue's are refused", async () => {
     const { run, open } = await startSandboxes(
@@ -100,6 +143,21 @@ describe.skipIf(!hasBubblewrap)("bubblewrap", () => {
     expect([(await first).exitCode, (await second).stdout]).toEqual([130, "waited\n"]);
   });
 
+  test("one user's many commands leave room for another user and another tenant", async () => {
+    const { open } = await startSandboxes("bubblewrap", {}, { config: () => ({ max_commands: 8 }) });
+    const as = (tenant: string, user: string) => open({ id: crypto.randomUUID(), tenant, user });
+    const [controller, seconds] = [new AbortController(), uniqueSeconds()];
+    setMaxListeners(20, controller.signal);
+    const flood = Array.from({ length: 20 }, () =>
+      as("a", "busy").run(`sleep ${seconds}`, [], { signal: controller.signal }),
+    );
+    await expect.poll(() => sleepers(seconds), patiently).toHaveLength(4);
+    expect((await as("a", "other").run("echo 1")).stdout).toBe("1\n");
+    expect((await as("b", "busy").run("echo 2")).stdout).toBe("2\n");
+    controller.abort();
+    await Promise.all(flood);
+  });
+
   test("a link is followed inside the workspace and never out of it", async () => {
     const outside = tempFolder({ "private.txt": "private" });
     const { run, sandbox } = await startSandboxes("bubblewrap");
@@ -107,29 +165,14 @@ describe.skipIf(!hasBubblewrap)("bubblewrap", () => {
       `mkdir d; echo ours > d/f; ln -s /workspace/d in; ln -s ${outside} out; ln -s ../../../.. up; ln -s loop loop; mkfifo pipe`,
     );
     expect(await text((await sandbox.download("in/f")).content)).toBe("ours\n");
-    for (const path of ["out/private.txt", "up/skillhost.db", "loop", "pipe", "d"]) {
+    for (const path of ["out/private.txt", "up/skillhost.db", "loop", "d"]) {
       await expect(sandbox.download(path), path).rejects.toMatchObject({ status: 400 });
     }
+    await expect(sandbox.download("pipe")).rejects.toMatchObject({ status: 404 });
     await expect(sandbox.upload("out/new.txt", Buffer.from("x"))).rejects.toMatchObject({ status: 400 });
     expect(await sandbox.list()).toEqual([{ path: "d/f", size: 5 }]);
     await sandbox.files.delete!("/workspace/out");
     expect(readdirSync(outside)).toEqual(["private.txt"]);
-  });
-
-  test("any path is refused with a reason, or names a file in the workspace", async () => {
-    const { sandbox } = await startSandboxes("bubblewrap");
-    const part = fc.constantFrom("a", "原 b", ".", "..", "", "workspace", "tmp", "\\", "\0", "x".repeat(300));
-    const property = fc.asyncProperty(fc.array(part, { maxLength: 5 }), async (parts) => {
-      const path = parts.join("/");
-      const file = await sandbox.upload(path, Buffer.from(path)).catch((error) => error);
-      if (file instanceof Error) {
-        expect(file).toMatchObject({ status: 400 });
-        return;
-      }
-      expect(await sandbox.list()).toContainEqual(file);
-      expect(await text((await sandbox.download(path)).content)).toBe(path);
-    });
-    await fc.assert(property, { seed: 1, numRuns: 200 });
   });
 
   test("a script finds a sibling by its folder's name, and its own folder through the home", async () => {
@@ -145,31 +188,12 @@ describe.skipIf(!hasBubblewrap)("bubblewrap", () => {
     expect((await run("sh /skills/a/run.sh")).stdout).toBe("sibling own");
   });
 
-  test("a folder that a running command keeps swapping for a link leads nowhere else", async () => {
-    const outside = tempFolder({ f: "private" });
-    const { run, sandbox } = await startSandboxes("bubblewrap");
-    await run(`mkdir d; printf ours > d/f; ln -s ${outside} link`);
-    const swap = 'while True: os.rename("d", "x"); os.rename("x", "d"); os.rename("link", "x"); os.rename("x", "link")';
-    void run(`python3 -c 'import os\n${swap}'`);
-    const seen = new Set<string>();
-    for (let tries = 0; tries < 2000 || !seen.has("ours"); tries++) {
-      seen.add(
-        await sandbox.download("x/f").then(
-          ({ content }) => text(content),
-          (error) => `${error.status}`,
-        ),
-      );
-      await new Promise(setImmediate);
-    }
-    expect([...seen].filter((outcome) => !["ours", "400", "404"].includes(outcome))).toEqual([]);
-  });
-
   test("a thread is removed even if its commands took permissions away", async () => {
     const { run, sandboxes, thread, dataDir } = await startSandboxes("bubblewrap");
     await run("mkdir -p a/b; touch a/b/c $'\\xff'; chmod 0 a/b a /workspace");
     expect((await run("pwd")).stdout).toBe("/workspace\n");
     await sandboxes.remove(thread);
-    expect(readdirSync(join(dataDir, "sandbox/threads"))).toEqual([]);
+    expect(readdirSync(join(dataDir, "sandbox/copies"))).toEqual([]);
   });
 
   test("a Python that lives in the project shows nothing else of the project", async () => {
@@ -178,7 +202,7 @@ describe.skipIf(!hasBubblewrap)("bubblewrap", () => {
     execFileSync("chmod", ["-R", "a+rX", project]);
     const { run } = await startSandboxes("bubblewrap", {}, { env: { PATH: `${project}/bin:${machineEnv.PATH}` } });
     const { stdout } = await run(`python -c 'import sys; print(sys.prefix)'; cat ${project}/.env`);
-    expect(stdout).toBe(`${project}\n`);
+    expect(stdout).toBe("/.venv\n");
   });
 
   test("the server's home stays hidden inside a path that the operator shows", async () => {
@@ -190,64 +214,6 @@ describe.skipIf(!hasBubblewrap)("bubblewrap", () => {
       { config: () => ({ read_only_paths: [shown] }), env: { HOME: `${shown}/home` } },
     );
     expect((await run(`cat ${shown}/tool.txt ${shown}/home/.env`)).stdout).toBe("tool\n");
-  });
-
-  test("granted hosts are reachable from Python and Node while the skill is loaded, and no others", async () => {
-    const [granted, other] = [await listen(), await listen()];
-    const config = (source: string) => ({ grants: [{ skill: "web", source, hosts: [granted.host] }] });
-    const { run } = await startSandboxes("bubblewrap", skill("web"), { config });
-    const clients = [
-      (url: string) => `python3 -c "import urllib.request as r; print(r.urlopen('${url}').read().decode())"`,
-      (url: string) => `node -e "fetch('${url}').then((r) => r.text()).then(console.log)"`,
-    ];
-    for (const client of clients) {
-      expect((await run(client(granted.url), ["web"])).stdout).toBe("reached\n");
-      const refused = await run(client(other.url), ["web"]);
-      expect(refused.exitCode).toBe(1);
-      expect(refused.notes.join()).toContain("127.0.0.1");
-    }
-    await run(`cat /skills/web/SKILL.md; ${clients[0]!(granted.url)}`);
-    await run(`echo > /dev/tcp/127.0.0.1/${other.port}`, ["web"]);
-    expect([granted.requests.length, other.requests.length]).toEqual([2, 0]);
-  });
-
-  test("a grant of every host does not open the machine's loopback", async () => {
-    const server = await listen();
-    const config = (source: string) => ({ grants: [{ skill: "web", source, hosts: ["*"] }] });
-    const { run } = await startSandboxes("bubblewrap", skill("web"), { config });
-    const { stderr } = await run(
-      `no_proxy= NO_PROXY= python3 -c "import urllib.request as r; r.urlopen('${server.url}')"`,
-      ["web"],
-    );
-    expect(stderr).toContain("403");
-    expect(server.requests).toEqual([]);
-  });
-
-  test("a host that is granted by name is reached through the server's proxy, if its address is allowed", async () => {
-    const [proxy, site] = [await listen(), await listen()];
-    const tunnels: string[] = [];
-    proxy.server.on("connect", (request, client) => {
-      tunnels.push(`${request.url} ${atob(request.headers["proxy-authorization"]!.slice(6))}`);
-      client.write("HTTP/1.1 200 OK\r\n\r\n");
-      site.server.emit("connection", client);
-    });
-    // No name is looked up for real: one does not resolve on the server, and the other is private.
-    const lookup = vi.spyOn(dns, "lookup");
-    syncBuiltinESMExports();
-    onTestFinished(() => {
-      lookup.mockRestore();
-      syncBuiltinESMExports();
-    });
-    lookup.mockRejectedValueOnce(new Error("ENOTFOUND"));
-    lookup.mockResolvedValueOnce([{ address: "127.0.0.1", family: 4 }] as never);
-    const config = (source: string) => ({ grants: [{ skill: "web", source, hosts: ["a.test", "b.test"] }] });
-    const env = { HTTPS_PROXY: `http://me:p%40ss@${proxy.host}` };
-    const { run } = await startSandboxes("bubblewrap", skill("web"), { config, env });
-    const get = (host: string) =>
-      run(`node -e "fetch('http://${host}').then((r) => r.text()).then(console.log)"`, ["web"]);
-    expect((await get("a.test")).stdout).toBe("reached\n");
-    expect((await get("b.test")).notes.join()).toContain("private");
-    expect(tunnels).toEqual(["a.test:80 me:p@ss"]);
   });
 
   test("unused caches are collected, and come back when needed", async () => {

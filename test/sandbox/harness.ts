@@ -9,10 +9,10 @@ import { operator } from "../../src/access/caller.ts";
 import { findIsolation } from "../../src/sandbox/providers/bubblewrap/isolation.ts";
 import { createSandboxes } from "../../src/sandbox/sandboxes.ts";
 import { sandboxSettings } from "../../src/sandbox/settings.ts";
-import type { Command, Sandboxes } from "../../src/sandbox/thread-sandbox.ts";
+import type { Command, Sandboxes, SandboxThread } from "../../src/sandbox/thread-sandbox.ts";
 import { machineEnv } from "../support/cli.ts";
 import { startDaytona } from "../support/daytona-server/index.ts";
-import { type Files, skillMd } from "../support/folders.ts";
+import { type Files, skillMd, tempFolder } from "../support/folders.ts";
 import { testRegistry } from "../support/registry.ts";
 
 export const hasBubblewrap = await findIsolation(machineEnv).then(
@@ -51,20 +51,27 @@ export async function startSandboxes(kind: Sandboxes["kind"], files: Files = {},
   let sandboxes = await createSandboxes(options);
   onTestFinished(() => sandboxes.close());
 
-  function open(thread = { id: randomUUID(), tenant: operator.tenant }) {
+  function open(thread: SandboxThread = { id: randomUUID(), tenant: operator.tenant }) {
     const sandbox = sandboxes.open(thread);
     const run = (command: string, loaded: string[] = [], more: Partial<Command> = {}) =>
       sandbox.exec({ command, skills: { snapshot: store.snapshot, loaded, read: [] }, ...more });
     return { thread, sandbox, run };
   }
 
-  async function restart() {
+  async function restart(as = kind) {
     await sandboxes.close();
-    sandboxes = await createSandboxes(options);
+    sandboxes = await createSandboxes({ ...options, env: { ...options.env, SKILLHOST_SANDBOX: as } });
     return sandboxes;
   }
 
-  return { ...store, ...open(), dataDir: options.dataDir, sandboxes, open, restart };
+  /** Another server on the same database, with a data folder of its own. */
+  async function replica() {
+    const other = await createSandboxes({ ...options, dataDir: tempFolder() });
+    onTestFinished(() => other.close());
+    return other;
+  }
+
+  return { ...store, ...open(), dataDir: options.dataDir, sandboxes, open, restart, replica };
 }
 
 /** A loopback server that records the paths it is asked for. */

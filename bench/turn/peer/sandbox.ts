@@ -5,13 +5,12 @@ import { dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { getConfig } from "@langchain/langgraph";
 import { BaseSandbox, type ExecuteResponse, type FileUploadResponse } from "deepagents";
-import { commandLine, type Site } from "../../../src/sandbox/bubblewrap/command-line.ts";
-import { type Job, WRITABLE } from "../../../src/sandbox/provider.ts";
-import { threadFolders } from "../../../src/sandbox/thread-folders.ts";
+import { type Site, sandboxArguments } from "../../../src/sandbox/providers/bubblewrap/command-line.ts";
+import { foldersIn, makeFolders, threadFolder } from "../../../src/sandbox/providers/thread-folders.ts";
 
-export type Bubblewrap = Pick<Site, "isolation" | "system" | "support">;
+export type Bubblewrap = Pick<Site, "isolation" | "system">;
 
-/** A deepagents sandbox that runs skillhost's own bubblewrap command line, with folders for each thread. */
+/** A deepagents sandbox that starts bubblewrap for each command, with skillhost's own mounts, with folders for each thread. */
 export class PeerSandbox extends BaseSandbox {
   readonly id = "bubblewrap";
   readonly #bubblewrap: Bubblewrap;
@@ -25,23 +24,13 @@ export class PeerSandbox extends BaseSandbox {
   }
 
   async execute(command: string): Promise<ExecuteResponse> {
-    const folders = threadFolders(process.cwd(), { id: threadId(), tenant: "" }, this.#bubblewrap.isolation.owner);
-    folders.make();
-    const writable = Object.fromEntries(WRITABLE.map((path) => [path, folders.hostPath(path)]));
-    const mounts = [{ key: "skills", path: "/skills", folder: this.#skills ?? uploaded("/skills") }];
-    const job: Job = {
-      command,
-      mounts,
-      stdin: "",
-      env: {},
-      path: [],
-      aliases: [],
-      hosts: [],
-      sealed: false,
-      timeoutSeconds: 120,
-    };
-    const { program, args, env } = commandLine(job, { ...this.#bubblewrap, writable });
-    const child = spawn(program, args, { env, stdio: ["ignore", "pipe", "pipe"] });
+    const { isolation } = this.#bubblewrap;
+    const parent = threadFolder(process.cwd(), threadId());
+    await makeFolders(parent, isolation.owner);
+    const readable = { "/skills": this.#skills ?? uploaded("/skills") };
+    const args = sandboxArguments({ ...this.#bubblewrap, writable: foldersIn(parent), readable, links: {} });
+    const shell = ["/bin/bash", "-c", `cd /workspace; ${command}`];
+    const child = spawn(isolation.program, [...args, ...shell], { env: {}, stdio: ["ignore", "pipe", "pipe"] });
     const [stdout, stderr] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "exit")]);
     return { output: stdout + stderr, exitCode: child.exitCode, truncated: false };
   }

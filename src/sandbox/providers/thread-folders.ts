@@ -2,7 +2,7 @@ import { existsSync, lchownSync, mkdirSync, statSync } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { removeTree } from "../files/remove-tree.ts";
-import { type Provider, type Sandbox, STATE, WRITABLE } from "../provider.ts";
+import { type Provider, type Sandbox, STATE, WORKSPACE, WRITABLE } from "../provider.ts";
 
 /** Where a local sandbox keeps all that a thread can write. */
 export function threadFolder(dataDir: string, id: string): string {
@@ -19,7 +19,10 @@ export function giveTo(owner: number | undefined, path: string): void {
   if (owner !== undefined) lchownSync(path, owner, owner);
 }
 
-export function makeFolders(parent: string, owner?: number): Pick<Sandbox, "isNew" | "diskId"> {
+export async function makeFolders(parent: string, owner?: number): Promise<Pick<Sandbox, "isNew" | "diskId">> {
+  // Commands could not write to a copy that another kind of sandbox made as another user. The store has its files.
+  const maker = statSync(join(parent, basename(WORKSPACE)), { throwIfNoEntry: false })?.uid;
+  if (process.getuid?.() === 0 && maker !== undefined && maker !== (owner ?? 0)) await removeTree(parent);
   const isNew = mkdirSync(parent, { recursive: true, mode: 0o700 }) !== undefined;
   for (const folder of Object.values(foldersIn(parent)))
     if (mkdirSync(folder, { recursive: true, mode: 0o700 })) giveTo(owner, folder);

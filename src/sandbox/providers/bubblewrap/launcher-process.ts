@@ -8,6 +8,8 @@ import type { Limits, Report, Request } from "./launcher.ts";
 import { childrenOf, proportionalBytes, readProc, type Status, treeOf } from "./process-tree.ts";
 
 const WATCH_MS = 100;
+/** With very many processes it looks less often, so as to take no more than this part of a core. */
+const WATCH_SHARE = 0.05;
 const KILL_ROUNDS = 20;
 /** Commands inherit it, so that busy ones do not hold back the server's streams. */
 const NICENESS = Math.min(19, getPriority() + 10);
@@ -44,7 +46,7 @@ function start(id: number, program: string, args: string[]): void {
   ifAllowed(() => writeFileSync(`/proc/${child.pid}/autogroup`, String(NICENESS)));
   sandboxes.set(id, child.pid);
   report({ id, type: "started", pid: child.pid });
-  watching ??= setInterval(watch, WATCH_MS);
+  watching ??= setTimeout(watch, WATCH_MS);
 }
 
 /** When the first process of a namespace ends, the kernel ends all others, and only then does bwrap exit. */
@@ -83,10 +85,14 @@ function punish(id: number, tree: Status[], limit: Limit, sizeOf: (status: Statu
 }
 
 function watch(): void {
-  if (sandboxes.size === 0) {
-    clearInterval(watching);
-    watching = undefined;
-  }
+  const before = process.cpuUsage();
+  enforceLimits();
+  const { user, system } = process.cpuUsage(before);
+  const pause = Math.max(WATCH_MS, (user + system) / 1000 / WATCH_SHARE);
+  watching = sandboxes.size > 0 ? setTimeout(watch, pause) : undefined;
+}
+
+function enforceLimits(): void {
   const busy = [...sandboxes].flatMap(([id, bwrap]) => {
     const tree = childrenOf(bwrap)
       .flatMap((supervisor) => childrenOf(supervisor))
@@ -124,7 +130,7 @@ process.on("message", (request: Request) => {
 });
 
 process.on("disconnect", () => {
-  clearInterval(watching);
+  clearTimeout(watching);
   for (const bwrap of sandboxes.values()) stop(bwrap);
   rmSync(limits.folder, { recursive: true, force: true });
 });

@@ -58,7 +58,7 @@ export async function createBubblewrap(options: ProviderOptions): Promise<Provid
     more: Pick<Site, "readable" | "writable">,
   ): Promise<Sandbox> {
     const [system, support] = await Promise.all([hostSystem(), supportFolder()]);
-    const disk = makeFolders(parent, isolation.owner);
+    const disk = await makeFolders(parent, isolation.owner);
     const mounts = new LinkedMounts(await cache.scratch());
     const site: Site = {
       isolation,

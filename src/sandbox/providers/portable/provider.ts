@@ -26,7 +26,7 @@ export async function createPortable({ dataDir, config, egress }: ProviderOption
       const gateway = egress.gateway(owner.access, owner.notify);
       const mounts = new Map<string, Mount>();
       return {
-        ...makeFolders(parent),
+        ...(await makeFolders(parent)),
         files: localFiles(foldersIn(parent)),
         async mount(wanted, only) {
           if (only) mounts.clear();
