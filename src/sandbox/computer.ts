@@ -189,7 +189,11 @@ export class Computer {
     let sandbox: Sandbox | undefined;
     try {
       const provide = (key: string): Promise<void> => this.waitFor(this.parts.provide(key, this.thread, ended.signal));
-      sandbox = await provider.open({ id, tenant, access: this.access, notify, provide });
+      const lost = (cause: Error): void => {
+        Object.assign(lease.state, { processes: false, ranOn: undefined });
+        if (session) void this.abandon(session, cause);
+      };
+      sandbox = await provider.open({ id, tenant, access: this.access, notify, provide, lost });
       const { files, isNew, diskId } = sandbox;
       const saved = (changes: Change[]): void => this.uses.forEach((use) => use.saved(changes));
       const copy = new WorkingCopy({ ...this.parts, store: this.store, files, lease, notify, saved });

@@ -136,6 +136,8 @@ export interface SandboxOwner {
   notify: (note: string) => void;
   /** Installs a part of the standard set that a program is waiting for. It rejects with the reason. */
   provide: (key: string) => Promise<void>;
+  /** Says that the sandbox is gone with its disk, so that the next command opens another. */
+  lost?: (cause: Error) => void;
 }
 
 /** One thread's computer. Its methods may be called at the same time. */
