@@ -1,10 +1,13 @@
 import type { SkillVersion } from "../registry/snapshot.ts";
+import { listedDependencies } from "../skills/declarations.ts";
 import { moduleSignatures } from "../skills/module/signatures.ts";
 import { folderOfSkill } from "../skills/paths.ts";
 import { expandPlaceholders, fillArguments } from "../skills/placeholders.ts";
-import { escapeXml, namedTag } from "../text/xml.ts";
+import { oneLine } from "../text/shorten.ts";
+import { escapeXml, namedTag, withoutTags } from "../text/xml.ts";
 
 const LISTED_FILES = 100;
+const DEPENDENCY_CHARACTERS = 2000;
 /** More than this fits no model's context beside the rest of a thread. */
 const BODY_CHARACTERS = 400_000;
 
@@ -16,10 +19,13 @@ export async function skillInstructions(skill: SkillVersion, extras: string[], a
   const paths = skill.files.map(({ path }) => path).filter((path) => path.toLowerCase() !== "skill.md");
   const more = paths.length > LISTED_FILES ? `\nand ${paths.length - LISTED_FILES} more; use glob to see them` : "";
   const signatures = await moduleSignatures(skill);
+  const dependencies = oneLine(listedDependencies(skill.info.frontmatter).join(", "), DEPENDENCY_CHARACTERS);
   const parts = [
     body.slice(0, BODY_CHARACTERS).trim(),
     body.length > BODY_CHARACTERS && `[The instructions go on: read the rest of ${folder}/SKILL.md with read_file.]`,
     `This skill's folder is ${folder}. Relative paths above start there.`,
+    dependencies &&
+      `It lists these dependencies, which were not installed for it. Install one only if the task needs it and it is missing: ${withoutTags(dependencies)}`,
     paths.length > 0 && `<files>\n${escapeXml(paths.slice(0, LISTED_FILES).join("\n"))}${more}\n</files>`,
     signatures && `In eval, await import(${JSON.stringify(`@/skills/${skill.name}`)}) gives:\n${signatures}`,
     ...extras,

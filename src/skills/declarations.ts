@@ -127,6 +127,23 @@ function requirements(fields: Record<string, unknown>, metadata: Record<string, 
   return { programs: names("bins"), variables: names("env") };
 }
 
+/**
+ * The entries of `dependencies`, which may be text, a list, or a map by ecosystem or by package. They are read from the
+ * frontmatter when they are wanted, so that versions which are already stored have them too.
+ */
+export function listedDependencies(fields: Record<string, unknown>): string[] {
+  function entriesOf(value: unknown): string[] {
+    if (Array.isArray(value)) return value.flatMap(entriesOf);
+    if (typeof value === "number") return [String(value)];
+    if (typeof value === "string") return /^\s*(none\b|n\/a\b|$)/i.test(value) ? [] : [value.trim()];
+    return Object.entries(recordOf(value)).flatMap(([key, inner]) => {
+      const entries = entriesOf(inner);
+      return entries.length > 0 ? [`${key} (${entries.join(", ")})`] : Array.isArray(inner) ? [] : [key];
+    });
+  }
+  return entriesOf([fields.dependencies, recordOf(fields.metadata).dependencies]);
+}
+
 function recordOf(value: unknown): Record<string, unknown> {
   return typeof value === "object" && value !== null ? { ...value } : {};
 }

@@ -1,3 +1,13 @@
+export const WORKSPACE = "/workspace";
+export const HOME = "/home/user";
+
+/** Where other agents keep skills, under the home folder or a project's. */
+export const AGENT_SKILL_FOLDERS =
+  `.claude .agents .agent .github .copilot .codex .cursor .gemini .gemini/antigravity .openclaw .opencode .config/opencode
+   .windsurf .codeium/windsurf .cline .continue .factory .goose .kiro .pi .pi/agent .qwen .roo .trae`
+    .split(/\s+/)
+    .map((folder) => `${folder}/skills`);
+
 const DEPENDENCY_FOLDERS = new Set(["node_modules", "bower_components", "site-packages", ".venv", ".tox", ".nox"]);
 const CLUTTER = new Set(
   `.git .hg .svn .jj .bzr .skillhost .cache __pycache__ .pytest_cache .mypy_cache .ruff_cache .ipynb_checkpoints
@@ -60,4 +70,16 @@ export function ancestorsOf(path: string): string[] {
 /** Where the model and its commands find a skill. */
 export function folderOfSkill(name: string): string {
   return `/skills/${name}`;
+}
+
+/** What CLAUDE_PLUGIN_DATA stands for: a folder of the skill's own that can be written. */
+export function dataFolderOf(name: string): string {
+  return `${HOME}/.claude/plugins/data/${name}`;
+}
+
+/** The path under /skills that an absolute one means, if it is in one of the folders where agents keep skills. */
+export function installedPath(path: string, roots = [HOME, WORKSPACE]): string | undefined {
+  const folders = ["/skills", ...roots.flatMap((root) => AGENT_SKILL_FOLDERS.map((folder) => `${root}/${folder}`))];
+  const folder = folders.find((one) => `${path}/`.startsWith(`${one}/`));
+  return folder && `/skills${path.slice(folder.length)}`;
 }

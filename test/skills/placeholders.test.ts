@@ -15,6 +15,9 @@ test.each([
   "~/.claude/skills/tea",
   "$HOME/.codex/skills/tea-v2",
   ".agents/skills/tea",
+  ".github/skills/tea-v2",
+  "${CLAUDE_PROJECT_DIR}/.claude/skills/tea",
+  "${CLAUDE_CONFIG_DIR:-~/.claude}/skills/tea",
   "/mnt/skills/public/tea",
 ])("%s leads to the skill's folder", (placeholder) => {
   expect(expand(`python ${placeholder}/run.py`)).toBe("python /skills/tea/run.py");
@@ -26,12 +29,21 @@ test("a sibling's folder becomes the name under which it loads", () => {
   );
 });
 
-test.each(["$SKILL_DIRS", "{name} <div> ${HOME}", "/srv/app/.claude/skills/tea", "~/.claude/skills"])(
-  "%s stays",
-  (text) => {
-    expect(expand(text)).toBe(text);
-  },
-);
+test.each([
+  "$SKILL_DIRS",
+  "{name} <div> ${HOME}",
+  "/srv/app/.claude/skills/tea",
+  "~/.claude/skills",
+  ".github/skills/my-new-skill",
+])("%s stays", (text) => {
+  expect(expand(text)).toBe(text);
+});
+
+test("Claude Code's other folder variables become the folders that commands have", () => {
+  expect(expand("${CLAUDE_PROJECT_DIR}/a $CLAUDE_PLUGIN_DATA/b ${CLAUDE_CONFIG_DIR:-~/.claude}/c")).toBe(
+    "/workspace/a /home/user/.claude/plugins/data/tea/b /home/user/.claude/c",
+  );
+});
 
 test("arguments are filled in as text", () => {
   const filled = fillArguments("$ARGUMENTS; $ARGUMENTS[1]; $ARGUMENTS[5]; $5", `$& "green tea"`);

@@ -7,6 +7,7 @@ const EXTENSIONS = [
   "tools",
   "quality_checks",
   "requires",
+  "dependencies",
   "disable-model-invocation",
   "user-invocable",
   "argument-hint",
