@@ -17,7 +17,7 @@ export async function authorize(scope: Scope, call: Omit<ToolCall, "call_id">, b
   if (builtIn && !scope.definition.mayCall(name)) return { type: "deny", message: `This agent may not call ${name}.` };
   const tool = builtIn ?? (await findUnlocked(scope, name));
   if (!tool) return { type: "deny", message: explainUnknown(scope, name) };
-  const args = withPlainPaths(name, call.arguments);
+  const args = await withPlainPaths(scope, name, call.arguments);
   const { loaded, read } = scope.skillsInUse;
   const script = builtIn ? undefined : await scriptOf(scope, name);
   const verdict = scope.parts.policy.decide(

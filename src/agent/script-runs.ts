@@ -59,7 +59,9 @@ function findScript(skills: SkillVersion[], folder: string, word: string): Omit<
   const owner = skills.find(({ name }) => path.includes(`/skills/${name}/`));
   if (!owner && word.startsWith("/")) return undefined;
   for (const skill of owner ? [owner] : skills) {
-    const file = skill.files.find((candidate) => path.endsWith(`/${candidate.path}`));
+    const file = skill.files.find(
+      (candidate) => path.endsWith(`/${candidate.path}`) || candidate.path === `scripts/${word}`,
+    );
     if (file) return { skill, script: file.path };
   }
   return undefined;

@@ -10,6 +10,8 @@ import {
   StoreBackend,
 } from "deepagents";
 import mime from "mime";
+import { nearestPath } from "../skills/near-path.ts";
+import { ancestorsOf } from "../skills/paths.ts";
 import { decodeText } from "../text/decode-text.ts";
 import { globMatcher } from "../text/glob.ts";
 
@@ -136,13 +138,15 @@ export abstract class FolderBackend extends StoreBackend {
   protected async missing(path: string): Promise<{ error: string }> {
     const shown = `'${this.absolute(path)}'`;
     if (await this.exists(path)) return { error: `${shown} is a folder. Use ls.` };
-    const typed = looseName(path);
-    const wanted = (file: string): boolean => looseName(file) === typed;
-    for await (const near of this.walk({ under: typed.split("/", 2).join("/"), wanted }))
-      return {
-        error: `${shown} was not found. Did you mean ${JSON.stringify(this.absolute(near.path))}? Copy it exactly.`,
-      };
-    return { error: `${shown} was not found.` };
+    const paths = new Set<string>();
+    for await (const file of this.walk({
+      under: `/${partsOf(path.replaceAll("\\", "/"))[0]?.toLowerCase()}`,
+      wanted: () => true,
+    }))
+      for (const each of [file.path, ...ancestorsOf(file.path).filter(Boolean)]) paths.add(each);
+    const near = nearestPath(posix.resolve("/", path), paths);
+    const hint = near ? ` Did you mean ${JSON.stringify(this.absolute(near))}? Copy it exactly.` : "";
+    return { error: `${shown} was not found.${hint}` };
   }
 
   protected absolute(path: string): string {
@@ -159,11 +163,6 @@ export abstract class FolderBackend extends StoreBackend {
 /** With composed accents. */
 export function partsOf(path: string): string[] {
   return posix.resolve("/", path.normalize()).split("/").filter(Boolean);
-}
-
-/** The same for names that a person takes for the same, and that Windows or macOS would find. */
-function looseName(path: string): string {
-  return posix.resolve("/", path.normalize("NFKC").toLowerCase().replaceAll("\\", "/"));
 }
 
 function infoOf({ path, size }: StoredFile): FileInfo {

@@ -1,4 +1,5 @@
-import type { FileDownloadResponse, FileUploadResponse, LsResult } from "deepagents";
+import type { FileDownloadResponse, FileUploadResponse, LsResult, ReadResult } from "deepagents";
+import { matchIgnoringCase } from "../skills/near-path.ts";
 import { folderOfSkill } from "../skills/paths.ts";
 import { expandPlaceholders } from "../skills/placeholders.ts";
 import type { SkillFile, SkillInfo } from "../skills/skill.ts";
@@ -19,6 +20,17 @@ export class SkillsBackend extends FolderBackend {
   override async ls(path: string): Promise<LsResult> {
     if (partsOf(path).length > 0) return super.ls(path);
     return { files: [...this.#snapshot.entries()].map(({ name }) => ({ path: `/${name}/`, is_dir: true })) };
+  }
+
+  /** The notice comes last, so that the lines keep their numbers. */
+  override async read(path: string, offset?: number, limit?: number): Promise<ReadResult> {
+    const result = await super.read(path, offset, limit);
+    const found = await this.#open(path);
+    if (!found || typeof result.content !== "string") return result;
+    const real = `/${found.skill.name}/${found.file.path}`;
+    if (partsOf(real).join("/") === partsOf(path).join("/")) return result;
+    const notice = `[There is no ${this.absolute(path)}. This is ${this.absolute(real)}.]`;
+    return { ...result, content: `${result.content.replace(/\n$/, "")}\n${notice}` };
   }
 
   override downloadFiles(paths: string[]): Promise<FileDownloadResponse[]> {
@@ -72,7 +84,9 @@ export class SkillsBackend extends FolderBackend {
     const inside = rest.join("/");
     const skill = await this.#snapshot.open(name);
     const files = skill?.files.filter((candidate) => candidate.path.normalize() === inside) ?? [];
-    const file = files.find((candidate) => path.endsWith(candidate.path)) ?? files[0];
+    const exact = files.find((candidate) => path.endsWith(candidate.path)) ?? files[0];
+    const real = exact?.path ?? matchIgnoringCase(inside, skill?.files.map((candidate) => candidate.path) ?? []);
+    const file = skill?.files.find((candidate) => candidate.path === real);
     return skill && file && { skill, file };
   }
 }

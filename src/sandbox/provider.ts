@@ -1,13 +1,13 @@
 import type { Readable } from "node:stream";
 import type { Logger } from "pino";
 import type { Database } from "../db/database.ts";
+import { HOME, WORKSPACE } from "../skills/paths.ts";
 import type { Access, Egress } from "./egress/egress.ts";
 import type { StandardSet } from "./environment/standard-set.ts";
 import type { SandboxSettings } from "./settings.ts";
 
 export const MB = 2 ** 20;
-export const WORKSPACE = "/workspace";
-export const HOME = "/home/user";
+export { HOME, WORKSPACE };
 export const MEMORIES = "/memories";
 /** The thread's own Python. uv finds a `.venv` in any folder above the working one. */
 export const VENV = "/.venv";
@@ -19,11 +19,14 @@ export const SUPPORT = "/opt/skillhost";
 export const PACKAGES = { shared: "/opt/packages", tenant: "/opt/tenant-packages" };
 /** The folders that the file tools can reach. They last from one command to the next. */
 export const WRITABLE = [WORKSPACE, "/tmp", HOME, MEMORIES];
-/** Where the vendors' containers keep a user's files, and the folder that each is a link to here. */
+/** Where the vendors' containers keep a user's files and skills, and the folder that each is a link to here. */
 export const VENDOR_FOLDERS = {
   "/mnt/data": WORKSPACE,
   "/mnt/user-data/uploads": WORKSPACE,
   "/mnt/user-data/outputs": `${WORKSPACE}/outputs`,
+  "/mnt/skills/public": "/skills",
+  "/mnt/skills/user": "/skills",
+  "/mnt/skills/examples": "/skills",
 };
 
 export interface SandboxOptions {

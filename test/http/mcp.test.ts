@@ -95,6 +95,9 @@ test("the tools search, load and read, without evals or a skill that only users 
 
   const read = (path: string, offset?: number) => use("read_skill_resource", { name: "invoices", path, offset });
   expect((await read("/skills/invoices/references/税 rates #1.md")).text).toBe("Twenty per cent.");
+  expect((await read("{baseDir}/References/税 RATES #1.md")).text).toBe("Twenty per cent.");
+  expect((await read("long.md")).text).toContain("load_skill lists");
+  expect((await read("references/long.md")).text).toContain("Did you mean /skills/invoices/references/long.txt?");
   expect((await read("references/long.txt")).text).toContain("offset 50000");
   expect((await read("./references/long.txt", 50_000)).text).toBe("the end");
   expect((await read("logo.png")).content).toEqual([

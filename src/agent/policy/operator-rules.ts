@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import { plainPath } from "../../sandbox/files/paths.ts";
 import { parseCommand, type Word } from "../../shell/parse-command.ts";
 import { type Invocation, unversioned } from "./invocations.ts";
 import { type Call, covers, parseRule, type Rule } from "./rule.ts";
@@ -51,7 +52,7 @@ function withEveryChange(rule: Rule): Rule[] {
 
 function enteredSkillFolders(invocations: Invocation[]): string[] {
   const entered = invocations.flatMap(([program, ...args]) =>
-    program?.value === "cd" || program?.value === "pushd" ? args.map(({ value }) => posix.normalize(value)) : [],
+    program?.value === "cd" || program?.value === "pushd" ? args.map(({ value }) => realPath(value)) : [],
   );
   return [...new Set(entered)].filter((folder) => folder.startsWith("/skills")).slice(0, MAX_FOLDERS);
 }
@@ -106,8 +107,15 @@ function isOperand(pattern: string, value: string, folders: string[]): boolean {
   const path = posix.normalize(value);
   const forms = [value, path, posix.basename(value), ...folders.map((folder) => posix.resolve(folder, value))];
   if (forms.some((form) => matchesWildcard(pattern, form))) return true;
+  if (pattern.startsWith("/") && matchesWildcard(realPath(pattern), realPath(value))) return true;
   const isRelativePath = pattern.indexOf("/") > 0;
   return isRelativePath && matchesWildcard(`*/${posix.normalize(pattern)}`, `/${path}`);
+}
+
+/** Where an absolute path leads through the sandbox's own links, such as /mnt/data and ~/.claude/skills. */
+function realPath(value: string): string {
+  const path = value.replace(/^\$(HOME\b|\{HOME\})/, "~");
+  return /^[/~]/.test(path) ? plainPath(path) : posix.normalize(path);
 }
 
 function isOption(word: string): boolean {

@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import { builtInTools } from "../../events/built-in-tools.ts";
 import { plainPath } from "../../sandbox/files/paths.ts";
+import { foldCase } from "../../skills/near-path.ts";
 import { globMatcher } from "../../text/glob.ts";
 import { matchesWildcard } from "./wildcard.ts";
 
@@ -99,7 +100,11 @@ export function pathMatcher(pattern: string): (path: string) => boolean {
 /** A skill's pattern that cannot be used allows nothing. The operator's are checked with the configuration. */
 function matchesPath(pattern: string, path: string): boolean {
   try {
-    return pathMatcher(pattern)(plainPath(path));
+    const plain = plainPath(path);
+    // A skill's file can be read by its name in any case.
+    return (
+      pathMatcher(pattern)(plain) || (plain.startsWith("/skills/") && pathMatcher(foldCase(pattern))(foldCase(plain)))
+    );
   } catch {
     return false;
   }

@@ -9,7 +9,9 @@ import { commandFor } from "../../agent/toolbox/script-tool.ts";
 import { SkillhostError } from "../../errors/skillhost-error.ts";
 import type { SkillVersion } from "../../registry/snapshot.ts";
 import { quote } from "../../shell/quote.ts";
+import { matchIgnoringCase, nearestPath } from "../../skills/near-path.ts";
 import { folderOfSkill } from "../../skills/paths.ts";
+import { expandPlaceholders, nameOfFolder } from "../../skills/placeholders.ts";
 import { linkedFile, linkFiles } from "../links.ts";
 import { identifier } from "../schemas.ts";
 import { contentOf } from "./content.ts";
@@ -152,15 +154,19 @@ function requireAllowed(visit: Visit, skillName: string, path?: string): void {
 /** The path may be absolute, as instructions give it, and lead into a sibling skill. */
 async function fileOf(visit: Visit, skillName: string, given: string): Promise<{ skill: SkillVersion; path: string }> {
   const named = await openForHost(visit, skillName);
-  const [, folder = "", path = ""] =
-    /^\/skills\/([^/]+)\/(.+)$/.exec(posix.resolve(folderOfSkill(named.name), given)) ?? [];
-  const skill = folder && (await openForHost(visit, named.info.folders?.[folder] ?? folder));
-  if (skill && skill.files.some((file) => file.path === path)) return { skill, path };
-  throw new SkillhostError(
-    404,
-    "not_found",
-    `The skill ${skillName} has no file ${given}. load_skill lists its files.`,
-  );
+  const written = expandPlaceholders(given, named.name, named.info.folders);
+  const [, folder = "", asked = ""] =
+    /^\/skills\/([^/]+)\/(.+)$/.exec(posix.resolve(folderOfSkill(named.name), written)) ?? [];
+  const skill = folder ? await openForHost(visit, nameOfFolder(folder, named.info.folders)) : named;
+  const paths = skill.files.map((file) => file.path);
+  const path = paths.includes(asked) ? asked : matchIgnoringCase(asked, paths);
+  if (path) return { skill, path };
+  const near = asked && nearestPath(asked, paths);
+  const advice =
+    near && !refusalOf(visit, skill.name, near)
+      ? `Did you mean ${folderOfSkill(skill.name)}/${near}?`
+      : "load_skill lists its files.";
+  throw new SkillhostError(404, "not_found", `The skill ${skillName} has no file ${given}. ${advice}`);
 }
 
 function said(text: string): CallToolResult {

@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import { installedPath } from "../../skills/paths.ts";
 import { invalidPath } from "../errors.ts";
 import { HOME, VENDOR_FOLDERS, WORKSPACE, WRITABLE } from "../provider.ts";
 
@@ -13,11 +14,11 @@ export function foldersAbove(path: string): string[] {
   return folders;
 }
 
-/** Absolute and normalised, with `~` as the home folder and the vendors' folders as the ones that they lead to. */
+/** Absolute and normalised, with `~` as the home folder and other runtimes' folders as the ones that they lead to. */
 export function plainPath(path: string): string {
   const plain = posix.resolve(WORKSPACE, path.replace(/^~(?=\/|$)/, HOME)).replace(/^\/~(?=\/|$)/, HOME);
   const vendors = Object.entries(VENDOR_FOLDERS).find(([link]) => isUnder(plain, link));
-  return vendors ? vendors[1] + plain.slice(vendors[0].length) : plain;
+  return vendors ? vendors[1] + plain.slice(vendors[0].length) : (installedPath(plain, [HOME]) ?? plain);
 }
 
 export function writableRootOf(path: string): string {

@@ -24,7 +24,8 @@ export function createFileSystem({ job, writable, config }: Launch, refusals: Se
   const maxBytes = Math.floor(config.max_file_mb * MB);
   const onDisk = (root: string): IFileSystem => new ReadWriteFs({ root, maxFileReadSize: 0, maxCopySize: maxBytes });
   const base = new InMemoryFs();
-  base.mkdirSync("/skills");
+  // Python links only the folders that it finds at the root.
+  for (const folder of ["/skills", ...Object.keys(VENDOR_FOLDERS)]) base.mkdirSync(folder, { recursive: true });
   const fs = new MountableFs({ base });
   for (const { path, folder } of job.mounts) fs.mount(path, onDisk(folder));
   for (const [path, folder] of Object.entries(writable)) fs.mount(path, onDisk(folder));

@@ -1,8 +1,8 @@
 // The child process that runs one command.
-import { existsSync, mkdirSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { DefenseInDepthBox, type SecureFetch } from "just-bash";
 import { messageOf } from "../../../errors/skillhost-error.ts";
-import { MB, WORKSPACE } from "../../provider.ts";
+import { MB } from "../../provider.ts";
 import { stopWhen } from "./internals.ts";
 import type { FromChild, Launch, Outcome, ToChild } from "./run-in-child.ts";
 import { createShell } from "./shell.ts";
@@ -30,11 +30,10 @@ const askServer: SecureFetch = (url, { method, headers, body, followRedirects = 
   );
 
 async function run(launch: Launch, stopFile: string): Promise<Outcome> {
-  const { job, config, writable } = launch;
-  for (const folder of job.folders.map((path) => path.replace(WORKSPACE, String(writable[WORKSPACE]))))
-    if (!existsSync(folder)) mkdirSync(folder);
+  const { job, config } = launch;
   const refusedWrites = new Set<string>();
   const bash = createShell(launch, controller.signal, askServer, refusedWrites);
+  for (const folder of job.folders) await bash.fs.mkdir(folder, { recursive: true }).catch(() => {});
   const maxMemory = rss() + config.memory_mb * MB;
   let checkedMs = 0;
   function shouldStop(): boolean {
