@@ -45,7 +45,7 @@ export function commandNotes(context: Context): string[] {
     !provider.threadInstalls &&
       NO_INDEX.test(end) &&
       "Commands cannot download packages here. Those that a skill declares are already installed, and the operator can add others under sandbox.packages.",
-    ...folderNotes(plan.process.command, end, exitCode !== 0, plan.chosen),
+    ...folderNotes(end, exitCode !== 0, plan.chosen),
     ...(exitCode === 0 || stopped ? [] : failureNotes(context)),
   ];
   return notes.filter((note) => typeof note === "string");

@@ -15,7 +15,7 @@ import { isScript } from "./sync/profile.ts";
 import type { Command, CommandResult, SkillsInUse, ThreadSandbox } from "./thread-sandbox.ts";
 import { asWorkspaceFile, pickResults, resultFilter } from "./workspace/results.ts";
 
-interface ThreadParts extends Omit<Planner, "files">, Omit<ExecParts, "mask">, SandboxOptions {
+interface ThreadParts extends Planner, Omit<ExecParts, "mask">, SandboxOptions {
   inSlot: InSlot;
 }
 
@@ -47,7 +47,7 @@ export function openThread(parts: ThreadParts): ThreadSandbox {
 
   async function run(command: Command, signal: AbortSignal): Promise<CommandResult> {
     const plan = await span("sandbox.sync", { "skills.loaded": command.skills?.loaded.length ?? 0 }, () =>
-      unlessAborted(planCommand({ ...parts, files }, command, signal), signal),
+      unlessAborted(planCommand(parts, command, signal), signal),
     );
     return parts.inSlot(thread, signal, () => {
       use.granted = new Map([...(use.granted ?? []), ...plan.granted]);

@@ -1,9 +1,10 @@
+import { dataFolderOf } from "../skills/paths.ts";
 import type { Granted, TenantGrants } from "./egress/grants.ts";
 import type { Environment } from "./environment/environment.ts";
-import type { ThreadFiles } from "./files/thread-files.ts";
 import { type Mount, type Process, VENDOR_FOLDERS } from "./provider.ts";
-import { fillPlaceholders, folderVariables, importableFolders, ownerFirst, pointAtSkill } from "./sync/own-folder.ts";
+import { folderVariables, importableFolders, ownerFirst } from "./sync/own-folder.ts";
 import { aliasesIn } from "./sync/profile.ts";
+import { resolvePaths, scriptFolders } from "./sync/skill-paths.ts";
 import type { Chosen, SkillSync } from "./sync/skill-sync.ts";
 import type { Command, SandboxThread } from "./thread-sandbox.ts";
 
@@ -12,7 +13,6 @@ export interface Planner {
   sync: SkillSync;
   environment: Environment;
   grants: TenantGrants;
-  files: ThreadFiles;
 }
 
 export interface Plan {
@@ -29,28 +29,33 @@ export async function planCommand(planner: Planner, request: Command, signal: Ab
   const { thread, sync, environment, grants } = planner;
   const chosen = request.skills ? ownerFirst(await sync.choose(request.skills, request.command), request.command) : [];
   const [owner] = chosen;
-  const pointed = owner
-    ? await pointAtSkill(fillPlaceholders(request.command, owner, chosen), owner, planner.files)
-    : request.command;
-  const command = pointed !== request.command && request.permits?.(pointed) === false ? request.command : pointed;
+  const { permits = () => true } = request;
+  const variables = folderVariables(owner?.skill.name, request.command);
+  const resolved = resolvePaths(request.command, chosen, variables);
+  const isRefused = resolved.meant !== request.command && !permits(resolved.meant);
+  const { command, meant } = isRefused ? { command: request.command, meant: request.command } : resolved;
   const [skillMounts, packages] = await Promise.all([
     sync.mount(chosen),
-    environment.setUp(thread, chosen, command, signal),
+    environment.setUp(thread, chosen, meant, signal),
   ]);
   const PYTHONPATH = importableFolders(chosen).join(":");
   const usesOutputs = command.includes("user-data") || chosen.some(({ profile }) => profile.usesOutputs);
+  const usesData = owner && (owner.profile.usesData || command.includes("PLUGIN_DATA"));
   const loaded = chosen.filter(({ skill }) => request.skills?.loaded.includes(skill.name));
   return {
     process: {
       command,
       env: {
-        ...(owner && folderVariables(owner.skill.name, command)),
+        ...variables,
         ...(PYTHONPATH && { PYTHONPATH }),
         ...packages.env,
       },
-      path: { before: packages.path, after: [] },
+      path: { before: packages.path, after: isRefused ? [] : scriptFolders(meant, chosen, permits) },
       aliases: [...new Set([...aliasesIn(command), ...chosen.flatMap(({ profile }) => profile.aliases)])],
-      folders: usesOutputs ? [VENDOR_FOLDERS["/mnt/user-data/outputs"]] : [],
+      folders: [
+        ...(usesOutputs ? [VENDOR_FOLDERS["/mnt/user-data/outputs"]] : []),
+        ...(usesData ? [dataFolderOf(owner.skill.name)] : []),
+      ],
     },
     mounts: [...skillMounts, ...packages.mounts],
     chosen,

@@ -25,7 +25,7 @@ interface ParsedCommand {
  * `variables` are filled in, unless the command may set them itself.
  */
 export function parseCommand(source: string, variables: Record<string, string> = {}): ParsedCommand | undefined {
-  const known = new Map(Object.entries(variables).filter(([name]) => isOnlyExpanded(name, source)));
+  const known = knownVariables(source, variables);
   const parsed: ParsedCommand = { commands: [], flat: true };
   let valid = !source.includes("\0");
   let after: SimpleCommand["after"] = "";
@@ -50,6 +50,33 @@ export function parseCommand(source: string, variables: Record<string, string> =
 
   visit(parse(source), 0);
   return valid ? parsed : undefined;
+}
+
+/** A word, with its text in the source and its place there. */
+export type PlacedWord = Word & { text: string; pos: number; end: number };
+
+/** The program and arguments of every simple command, for a caller that changes some. Invalid bash has none. */
+export function placedWords(source: string, variables: Record<string, string>): PlacedWord[][] {
+  if (!parseCommand(source)) return [];
+  const known = knownVariables(source, variables);
+  const commands: PlacedWord[][] = [];
+  function visit(node: SyntaxNode): void {
+    if (node.type === "Command" && node.name) {
+      const words = [node.name, ...node.args].filter((word) => word.type === "Word");
+      // Within backquotes, escapes are taken out before the text is read, which moves the words.
+      if (words.every(({ text, pos, end }) => source.slice(pos, end) === text))
+        commands.push(
+          words.map((word) => ({ ...readWord(word, known), text: word.text, pos: word.pos, end: word.end })),
+        );
+    }
+    forEachChild(node, visit);
+  }
+  visit(parse(source));
+  return commands;
+}
+
+function knownVariables(source: string, variables: Record<string, string>): Variables {
+  return new Map(Object.entries(variables).filter(([name]) => isOnlyExpanded(name, source)));
 }
 
 function isOnlyExpanded(name: string, source: string): boolean {

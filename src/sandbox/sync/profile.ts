@@ -1,25 +1,24 @@
-import { posix } from "node:path";
 import pLimit from "p-limit";
 import { type Declared, declaredPackages } from "../environment/declared.ts";
+import { AGENT_SKILL_FOLDERS, ancestorsOf } from "../../skills/paths.ts";
 import type { Skill } from "../../skills/skill.ts";
-
-/** Where agents on a desktop keep skills, relative to the home folder. */
-export const ALIASES = [".claude", ".agents", ".codex", ".cursor", ".gemini", ".openclaw", ".config/opencode"].map(
-  (folder) => `${folder}/skills`,
-);
 
 const SCRIPT = /\.(py|sh|bash|[cm]?[jt]s|rb|pl)$/;
 const MAX_SCANNED_BYTES = 512 * 1024;
 /** `../name`, `skills/name`, and the like as a program joins them: `.parent / "name"` and `"..", "name"`. */
 const REFERENCE =
-  /(?:\.\.\/|skills\/|(?:parents?(?:\[\d\])?|["'](?:\.\.|skills)["'])\s*[/,]\s*["'])(?=([\p{L}\p{N}_][\p{L}\p{M}\p{N}_.-]*))/gu;
+  /(?:\.\.\/|skills\/|(?<=\/mnt\/skills\/)\w+\/|(?:parents?(?:\[\d\])?|["'](?:\.\.|skills)["'])\s*[/,]\s*["'])(?=([\p{L}\p{N}_][\p{L}\p{M}\p{N}_.-]*))/gu;
 
 /** What a version's files say about how to run it. */
 export interface Profile {
   paths: Set<string>;
+  /** Those above its files. Its own is "". */
+  folders: Set<string>;
   hasPython: boolean;
   /** It expects the vendors' folder for outputs. */
   usesOutputs: boolean;
+  /** It expects the folder that CLAUDE_PLUGIN_DATA names. */
+  usesData: boolean;
   /** Names that may be of other skills, and whether a script rather than a document has each. */
   references: Map<string, "script" | "document">;
   aliases: string[];
@@ -31,7 +30,13 @@ export function referencesIn(text: string): string[] {
 }
 
 export function aliasesIn(text: string): string[] {
-  return ALIASES.filter((alias) => text.includes(posix.dirname(alias)) && text.includes("skills"));
+  if (!text.includes("skills")) return [];
+  const spelled = text.replaceAll("CLAUDE_CONFIG_DIR", ".claude").replaceAll("CODEX_HOME", ".codex");
+  const hidden = new Set(spelled.match(/(?<![\w)\]])\.\w+/g));
+  // A script may join the path from its parts.
+  return AGENT_SKILL_FOLDERS.filter((alias) =>
+    alias.split("/").every((part) => (part.startsWith(".") ? hidden.has(part) : text.includes(part))),
+  );
 }
 
 export function isScript(file: { path: string; executable: boolean }): boolean {
@@ -46,13 +51,14 @@ export async function profileOf(skill: Skill): Promise<Profile> {
   const references: Profile["references"] = new Map();
   const aliases = new Set<string>();
   const scripts = new Map<string, string>();
-  let usesOutputs = false;
+  let [usesOutputs, usesData] = [false, false];
   await Promise.all(
     scanned.map(async (file) => {
       const text = (await limit(() => skill.read(file.path))).toString();
       const kind = isScript(file) ? "script" : "document";
       for (const name of referencesIn(text)) if (references.get(name) !== "script") references.set(name, kind);
       usesOutputs ||= text.includes("user-data");
+      usesData ||= text.includes("PLUGIN_DATA");
       if (kind === "document") return;
       for (const alias of aliasesIn(text)) aliases.add(alias);
       scripts.set(file.path, text);
@@ -60,8 +66,10 @@ export async function profileOf(skill: Skill): Promise<Profile> {
   );
   return {
     paths: new Set(skill.files.map((file) => file.path)),
+    folders: new Set(skill.files.flatMap((file) => ancestorsOf(file.path))),
     hasPython: skill.files.some((file) => file.path.endsWith(".py")),
     usesOutputs,
+    usesData,
     references,
     aliases: [...aliases],
     packages: await declaredPackages(skill, scripts),
