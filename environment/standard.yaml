@@ -4,8 +4,9 @@
 # installed it already. A package that several groups depend on goes with the first.
 python:
   pip: [pip]
-  basics: [beautifulsoup4, defusedxml, lxml, openpyxl, pillow, pyyaml, requests, xlsxwriter]
-  data: [matplotlib, numpy, pandas]
+  # All that a plot imports, so that it waits for one installation. Pillow imports defusedxml if it can.
+  data: [defusedxml, matplotlib, numpy, pandas, pillow]
+  basics: [beautifulsoup4, lxml, openpyxl, pyyaml, requests, xlsxwriter]
   documents: [pdfplumber, pypdf, python-docx, python-pptx, reportlab]
   science: [scikit-learn, scipy]
   browser: [playwright]
@@ -18,29 +19,35 @@ programs:
   - { name: python, finds: python3, apt: [python3, python3-venv, python3-dev], dnf: [python3, python3-devel] }
   - { name: perl }
   - { name: git }
-  - { name: curl }
+  - { name: curl, apt: [curl, ca-certificates] }
   - { name: jq }
   - { name: ripgrep, finds: rg }
   - { name: zip }
   - { name: unzip }
   - { name: procps, finds: ps, dnf: [procps-ng], pacman: [procps-ng] }
-  - { name: gcc, apt: [build-essential], dnf: [gcc, gcc-c++, make], pacman: [base-devel] }
+  - { name: gcc, apt: [gcc, g++, libc6-dev, make], dnf: [gcc, gcc-c++, make], pacman: [gcc, make] }
   - name: libreoffice
     finds: soffice
     apt: [libreoffice-calc, libreoffice-impress, libreoffice-writer]
     dnf: [libreoffice-calc, libreoffice-impress, libreoffice-writer]
     pacman: [libreoffice-still]
-  - { name: poppler, finds: pdftoppm, apt: [poppler-utils], dnf: [poppler-utils] }
+  # Without poppler-data, CJK text in a font that a PDF does not embed is left out of its pictures.
+  - name: poppler
+    finds: pdftoppm
+    apt: [poppler-utils, poppler-data]
+    dnf: [poppler-utils, poppler-data]
+    pacman: [poppler, poppler-data]
   - { name: pandoc, pacman: [pandoc-cli] }
   - { name: ffmpeg, dnf: [ffmpeg-free] }
   - { name: graphviz, finds: dot }
   - { name: tesseract, apt: [tesseract-ocr], pacman: [tesseract, tesseract-data-eng] }
   - { name: chromium, finds: [chromium, chromium-browser, google-chrome] }
+  # ReportLab cannot embed Noto's CJK fonts, but can WenQuanYi's.
   - name: fonts
     finds:
       - /usr/share/fonts/opentype/noto/NotoSansCJK-Regular.ttc
       - /usr/share/fonts/google-noto-sans-cjk-fonts
       - /usr/share/fonts/noto-cjk
-    apt: [fontconfig, fonts-liberation, fonts-crosextra-carlito, fonts-dejavu-core, fonts-noto-cjk]
-    dnf: [fontconfig, liberation-fonts, google-carlito-fonts, dejavu-sans-fonts, google-noto-sans-cjk-fonts]
-    pacman: [fontconfig, ttf-liberation, ttf-carlito, ttf-dejavu, noto-fonts-cjk]
+    apt: [fontconfig, fonts-liberation, fonts-crosextra-carlito, fonts-dejavu-core, fonts-noto-cjk, fonts-wqy-microhei]
+    dnf: [fontconfig, liberation-fonts, google-carlito-fonts, dejavu-sans-fonts, google-noto-sans-cjk-fonts, wqy-microhei-fonts]
+    pacman: [fontconfig, ttf-liberation, ttf-carlito, ttf-dejavu, noto-fonts-cjk, wqy-microhei]

@@ -81,5 +81,30 @@ def same(distribution, name):
     return distribution.metadata["Name"].lower().replace("-", "_") == name
 
 
+class FontSetup:
+    """Finds nothing. It only learns that matplotlib is about to list the fonts."""
+
+    def find_spec(self, name, path=None, target=None):
+        if name == "matplotlib.font_manager":
+            import skillhost_fonts
+
+            skillhost_fonts.set_up()
+
+
+def await_for_pip(arrival):
+    """pip sees only what has arrived. It would install a second pandas, or say that there is none."""
+    words = getattr(sys, "orig_argv", [])
+    if words[1:3] != ["-m", "pip"]:
+        return
+    import re
+
+    names = {re.match(r"[\w-]*", word)[0].lower().replace("-", "_") for word in words[3:]}
+    for name in list(arrival.awaited) if names & {"list", "freeze", "check"} else names:
+        if name in arrival.awaited:
+            arrival.wait(name)
+
+
 add_declared()
-sys.meta_path.append(Arrival(add_standard()))
+arrival = Arrival(add_standard())
+sys.meta_path[:] = [FontSetup(), *sys.meta_path, arrival]
+await_for_pip(arrival)

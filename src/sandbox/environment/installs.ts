@@ -164,10 +164,12 @@ export function installCommand(
   }
   const python = `${VENV}/bin/python`;
   const what = `--quiet --target ${target} ${isLocked ? "--no-deps " : ""}-r ${words}`;
+  // Threads cannot write here, so each would otherwise compile the modules, and have matplotlib list the fonts, anew.
   return `set -e; cd ${input}
     if [ -x ${uv} ]; then ${uv} pip install --no-cache --python ${python} ${what}
     else ${python} -m pip install --no-cache-dir --no-input --no-compile ${what}; fi
-    ${python} -I -S -m compileall -qq -j 0 -x '/tests?/' --invalidation-mode unchecked-hash ${target} || :`;
+    ${python} -I -S -m compileall -qq -j 0 -x '/tests?/' --invalidation-mode unchecked-hash ${target} || :
+    cd ${target}; [ ! -d matplotlib ] || MPLCONFIGDIR=.matplotlib ${python} -B -S -c 'import matplotlib.font_manager' || :`;
 }
 
 function describeSet({ ecosystem, files, args, isLocked }: PackageSet): string {
