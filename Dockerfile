@@ -5,20 +5,22 @@ COPY . .
 RUN npm ci && npm prune --omit=dev --ignore-scripts
 
 FROM node:22-bookworm-slim AS server
-RUN apt-get update \
-  && apt-get install -y --no-install-recommends \
-    bubblewrap ca-certificates curl git jq procps python3 python3-pip python3-venv unzip zip \
-  && rm -rf /var/lib/apt/lists/* \
-  && install -d -o node -g node -m 700 /data
 WORKDIR /app
 COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
-COPY src/sandbox/daytona/agent src/sandbox/daytona/agent
+COPY environment environment
+# The brackets make skillhost.yaml optional. Its sandbox.standard_set decides which programs the image gets.
+COPY package.json skillhost.yam[l] ./
+# The health check needs curl and seeds need git, whatever the standard set is. Packages are installed in a sandbox,
+# which a build cannot start, so they arrive in the volume later.
+RUN apt-get update \
+  && apt-get install -y --no-install-recommends ca-certificates curl git \
+  && node dist/main.js prepare --system --no-packages \
+  && rm -rf /var/lib/apt/lists/* \
+  && install -d -o node -g node -m 700 /data
 COPY skills skills
 COPY seed seed
-# The brackets make skillhost.yaml optional.
-COPY package.json skillhost.yam[l] ./
-ENV NODE_ENV=production HOST=0.0.0.0 PORT=8080 SKILLHOST_DATA=/data
+ENV NODE_ENV=production HOST=0.0.0.0 PORT=8080 SKILLHOST_DATA=/data SKILLHOST_CACHE=/data/cache
 # The image's user `node`, by number so that Kubernetes can tell that it is not root.
 USER 1000:1000
 VOLUME /data
@@ -27,14 +29,5 @@ HEALTHCHECK --interval=10s --start-period=60s CMD curl --fail --silent --noproxy
 ENTRYPOINT ["node", "dist/main.js"]
 CMD ["serve"]
 
-# For skills that make or read office documents.
+# The same image, for a build that asks for this target.
 FROM server AS office
-USER root
-RUN apt-get update \
-  && apt-get install -y --no-install-recommends \
-    libreoffice-calc libreoffice-impress libreoffice-writer pandoc poppler-utils fonts-liberation fonts-noto-cjk \
-  && rm -rf /var/lib/apt/lists/*
-USER 1000:1000
-
-# The last stage is what a build with no --target gives.
-FROM server

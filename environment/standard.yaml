@@ -49,5 +49,13 @@ programs:
       - /usr/share/fonts/google-noto-sans-cjk-fonts
       - /usr/share/fonts/noto-cjk
     apt: [fontconfig, fonts-liberation, fonts-crosextra-carlito, fonts-dejavu-core, fonts-noto-cjk, fonts-wqy-microhei]
-    dnf: [fontconfig, liberation-fonts, google-carlito-fonts, dejavu-sans-fonts, google-noto-sans-cjk-fonts, wqy-microhei-fonts]
+    dnf:
+      [
+        fontconfig,
+        liberation-fonts,
+        google-carlito-fonts,
+        dejavu-sans-fonts,
+        google-noto-sans-cjk-fonts,
+        wqy-microhei-fonts,
+      ]
     pacman: [fontconfig, ttf-liberation, ttf-carlito, ttf-dejavu, noto-fonts-cjk, wqy-microhei]

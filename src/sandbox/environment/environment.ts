@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
 import { lstat, readdir } from "node:fs/promises";
 import { join, posix } from "node:path";
-import { SkillhostError } from "../../errors/skillhost-error.ts";
+import { LRUCache } from "lru-cache";
+import { messageOf, SkillhostError } from "../../errors/skillhost-error.ts";
 import { NO_SOURCE, type SkillVersion } from "../../registry/snapshot.ts";
 import { parseCommand } from "../../shell/parse-command.ts";
 import { createFolderCache, type FolderCache, keyOf, putFile } from "../folder-cache.ts";
@@ -9,7 +10,7 @@ import { type Installer, type Mount, type ProviderOptions, SUPPORT } from "../pr
 import type { Chosen } from "../sync/skill-sync.ts";
 import type { SandboxThread } from "../thread-sandbox.ts";
 import { nodeSet, type PackageSet, pythonSet } from "./declared.ts";
-import { createInstalls, type Order, sharedRoot, tenantsRoot } from "./installs.ts";
+import { createInstalls, isOffline, type Order, sharedRoot, tenantsRoot } from "./installs.ts";
 import type { Part } from "./standard-set.ts";
 
 const MODULES = "/node_modules";
@@ -29,7 +30,7 @@ interface Setup {
 export interface Environment {
   /** Installs what these skills need for a command, or for any. Where two have a package, the first one's is found. */
   setUp(thread: SandboxThread, chosen: Chosen[], command: string | undefined, signal: AbortSignal): Promise<Setup>;
-  /** Installs the part of the standard set that has this key. */
+  /** Installs the part of the standard set that has this key. It rejects with what the thread should be told. */
   provide: (key: string, thread: SandboxThread, signal: AbortSignal) => Promise<void>;
   /** Installs all of the standard set, and the operator's packages. */
   prepare(progress: (line: string) => void): Promise<void>;
@@ -45,6 +46,7 @@ export function createEnvironment(
   const { config, standard } = options;
   const installs = installer && createInstalls(options, installer, files);
   const parts = [standard.uv, ...standard.python, ...(standard.node ? [standard.node] : [])];
+  const toldOffline = new LRUCache<string, true>({ max: 10_000 });
   const keys = new WeakMap<PackageSet, string>();
   const keyFor = (set: PackageSet): string => keys.get(set) ?? keys.set(set, keyOf(set.ecosystem, set)).get(set)!;
   const extras = config.packages.map(({ skill, python, node }) => ({
@@ -54,6 +56,14 @@ export function createEnvironment(
   const operators = (set: PackageSet): Order => ({ key: keyFor(set), set, isOperators: true });
   const extrasFor = (name: string): Order[] =>
     extras.flatMap(({ skill, sets }) => (skill === name ? sets.map(operators) : []));
+
+  /** A thread is told once that the index cannot be reached, and not at every import that would have needed it. */
+  function isNews(error: unknown, { id }: SandboxThread): boolean {
+    if (!isOffline(error)) return true;
+    const wasTold = toldOffline.has(id);
+    toldOffline.set(id, true);
+    return !wasTold;
+  }
 
   function orderOf({ owner, source }: SkillVersion, set: PackageSet): Order {
     if (owner.tenant === "") return operators(set);
@@ -88,12 +98,14 @@ export function createEnvironment(
         if (!installs) return `The packages for ${owner} are missing: this sandbox cannot install any.`;
         return installs.mount(order, thread, signal).catch((error: unknown) => {
           if (!(error instanceof SkillhostError)) throw error;
+          // What is set up ahead of a command is told to nobody.
+          if (command !== undefined && !isNews(error, thread)) return undefined;
           return `The packages for ${owner} could not be installed. ${error.message}`;
         });
       }),
     );
     const installed = [
-      ...new Map(results.flatMap((one) => (typeof one === "string" ? [] : [[one.path, one]]))).values(),
+      ...new Map(results.flatMap((one) => (typeof one === "object" ? [[one.path, one]] : []))).values(),
     ];
     const python = installed.filter(({ key }) => key.startsWith("python")).map(({ path }) => path);
     const node = installed.filter(({ key }) => key.startsWith("node"));
@@ -116,19 +128,27 @@ export function createEnvironment(
     async provide(key, thread, signal) {
       const part = parts.find((one) => one.key === key);
       if (!part || !installs) throw new SkillhostError(404, "not_found", "That is no part of the standard set.");
-      await installs.mount({ ...part, isOperators: true }, thread, signal);
+      await installs.mount({ ...part, isOperators: true, isAwaited: true }, thread, signal).catch((error: unknown) => {
+        if (isNews(error, thread)) throw error;
+      });
     },
 
     async prepare(progress) {
       const all = [
-        ...(installer?.hasStandardSet ? [] : parts.map((part) => ({ ...part, isOperators: true }))),
+        ...(installer?.hasStandardSet ? [] : parts.map((part) => ({ ...part, isOperators: true, name: part.label }))),
         ...extras.flatMap(({ skill, sets }) =>
-          sets.map((set) => ({ ...operators(set), name: `${set.ecosystem} for ${skill}` })),
+          sets.map((set) => ({ ...operators(set), name: `sandbox.packages: ${set.ecosystem} for ${skill}` })),
         ),
       ];
-      for (const [index, order] of installs ? all.entries() : []) {
+      if (!installs) return;
+      for (const [index, order] of all.entries()) {
         progress(`[${index + 1}/${all.length}] ${order.name}`);
-        await installs?.mount(order, { id: "prepare", tenant: "" }, new AbortController().signal);
+        await installs
+          .mount(order, { id: "prepare", tenant: "" }, new AbortController().signal)
+          .catch((error: unknown) => {
+            if (order.key !== standard.uv.key || isOffline(error)) throw error;
+            progress(`${messageOf(error)} So pip installs the rest, and commands have no uv.`);
+          });
       }
     },
 

@@ -1,8 +1,11 @@
 import { hash } from "node:crypto";
-import { buffer } from "node:stream/consumers";
+import { createWriteStream } from "node:fs";
+import { join } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { createInflateRaw } from "node:zlib";
 import { SkillhostError } from "../../errors/skillhost-error.ts";
 import { putFile } from "../folder-cache.ts";
-import type { ProviderOptions } from "../provider.ts";
+import { MB, type ProviderOptions } from "../provider.ts";
 
 const MAX_REDIRECTS = 5;
 
@@ -34,7 +37,8 @@ export async function fetchUv(
       const bytes = Buffer.from(await response.arrayBuffer());
       if (hash("sha256", bytes) !== wheel.sha256)
         throw failure(`The index's ${wheel.file} is not the file that is locked.`);
-      return await putFile(folder, "bin/uv", await programIn(bytes), true);
+      await putFile(folder, "bin/uv", "", true);
+      return await unpackProgram(bytes, join(folder, "bin/uv"));
     }
     throw failure(`The package index does not have ${wheel.file}.`);
   } finally {
@@ -42,11 +46,15 @@ export async function fetchUv(
   }
 }
 
-async function programIn(wheel: Buffer): Promise<Buffer> {
+async function unpackProgram(wheel: Buffer, path: string): Promise<void> {
   const { fromBufferPromise } = await import("yauzl");
   const zip = await fromBufferPromise(wheel);
-  for await (const entry of zip.eachEntry())
-    if (entry.fileName.endsWith("/scripts/uv")) return buffer(await zip.openReadStreamPromise(entry));
+  for await (const entry of zip.eachEntry()) {
+    if (!entry.fileName.endsWith("/scripts/uv")) continue;
+    const deflated = await zip.openReadStreamPromise(entry, { decodeFileData: false });
+    // In zlib's usual small pieces, the 45 MB take twice as long.
+    return pipeline(deflated, createInflateRaw({ chunkSize: MB }), createWriteStream(path));
+  }
   throw failure("uv's wheel does not hold the program.");
 }
 

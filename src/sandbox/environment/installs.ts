@@ -4,19 +4,23 @@ import { join, resolve } from "node:path";
 import { LRUCache } from "lru-cache";
 import { hasRoom, noRoom } from "../../db/disk-space.ts";
 import { messageOf, SkillhostError } from "../../errors/skillhost-error.ts";
-import { quote } from "../../shell/quote.ts";
 import { span } from "../../telemetry/span.ts";
 import { unlessAborted } from "../../waiting/unless-aborted.ts";
 import { createFolderCache, type FolderCache, folderOf, keyOf } from "../folder-cache.ts";
 import { Ends } from "../output.ts";
-import { type Installer, type Mount, PACKAGES, type Process, type ProviderOptions, VENV } from "../provider.ts";
+import { type Installer, type Mount, PACKAGES, type Process, type ProviderOptions } from "../provider.ts";
 import { fairSlots } from "../slots.ts";
 import type { SandboxThread } from "../thread-sandbox.ts";
 import type { PackageSet } from "./declared.ts";
 import { fetchUv } from "./fetch-uv.ts";
+import { installCommand } from "./install-command.ts";
+
+export { installCommand };
 
 const INPUT = "/opt/input";
 const RETRY_AFTER_MS = 60_000;
+/** How the proxy's refusal begins when it cannot connect to an index. */
+const OFFLINE = "The package index is not available.";
 const SLOTS = 4;
 const MAX_WAITING = 1000;
 
@@ -28,6 +32,8 @@ export interface Order {
   tenant?: string | undefined;
   /** The operator chose it, so the indexes' credentials serve it. */
   isOperators: boolean;
+  /** A program is waiting for it, in the middle of an import. */
+  isAwaited?: true;
 }
 
 export interface Installs {
@@ -60,6 +66,7 @@ export function createInstalls(options: ProviderOptions, installer: Installer, f
   const failures = new LRUCache<string, SkillhostError>({ max: 1000, ttl: RETRY_AFTER_MS });
   const pending = new Map<string, { done: Promise<string>; waiters: number; controller: AbortController }>();
   const inSlot = fairSlots(SLOTS, MAX_WAITING, () => failure("Too many installations are waiting. Try again shortly."));
+  let wasOffline = false;
   const cacheOf = async (tenant?: string): Promise<FolderCache> =>
     createFolderCache(packagesFolder(options, await installer.runtime(), tenant));
 
@@ -82,9 +89,11 @@ export function createInstalls(options: ProviderOptions, installer: Installer, f
         );
       const done = cache.get(key, fill).catch((error: unknown) => {
         if (controller.signal.aborted) throw error;
-        failures.set(id, failure(messageOf(error)));
-        log.warn({ key, reason: messageOf(error) }, "could not install packages");
-        throw failures.get(id);
+        const failed = isOffline(error) ? error : failure(messageOf(error));
+        if (!isOffline(error) || !wasOffline) log.warn({ key, reason: failed.message }, "could not install packages");
+        wasOffline = isOffline(error);
+        failures.set(id, failed);
+        throw failed;
       });
       pending.set(id, (job = { done, waiters: 0, controller }));
       void done.catch(() => {}).then(() => pending.get(id)?.done === done && pending.delete(id));
@@ -104,21 +113,22 @@ export function createInstalls(options: ProviderOptions, installer: Installer, f
     if (order.key === standard.uv.key) return fetchUv(options, target.folder, signal);
     const needsUv = order.set.ecosystem === "python" && !installer.hasStandardSet;
     // pip does the work where the operator's index has no uv.
-    const uv = needsUv
-      ? await mount({ ...standard.uv, isOperators: true }, thread, signal).catch(() => undefined)
-      : undefined;
+    const orPip = (error: unknown): undefined => {
+      if (isOffline(error)) throw error;
+    };
+    const uv = needsUv ? await mount({ ...standard.uv, isOperators: true }, thread, signal).catch(orPip) : undefined;
     const mounts = [{ path: INPUT, ...(await folderOf(files, order.set.files)) }, ...(uv ? [uv] : [])];
     await inSlot(thread, signal, () => runInstaller(order, mounts, target, signal));
   }
 
   async function runInstaller(order: Order, mounts: Mount[], target: Mount, signal: AbortSignal): Promise<void> {
-    log.info({ key: order.key }, "installing packages");
+    log.info({ key: order.key }, "installing packages, which later commands will find ready");
     const errors = new Ends(8000);
     const refusals = new Set<string>();
     const late = AbortSignal.timeout(config.install_timeout_seconds * 1000);
     const process: Process = {
       id: randomUUID(),
-      command: installCommand(order.set, target.path, `${standard.uv.path}/bin/uv`, INPUT),
+      command: installCommand(order.set, target.path, `${standard.uv.path}/bin/uv`, INPUT, order.isAwaited),
       stdin: "",
       env: {},
       path: { before: [], after: [] },
@@ -131,7 +141,9 @@ export function createInstalls(options: ProviderOptions, installer: Installer, f
     const { exitCode } = await installer.run(process, mounts, target, (note) => refusals.add(note));
     signal.throwIfAborted();
     if (late.aborted) throw failure(`${describeSet(order.set)}: it took longer than sandbox.install_timeout_seconds.`);
-    if (exitCode === 0) return;
+    if (exitCode === 0) return void (wasOffline = false);
+    const offline = [...refusals].find((note) => note.startsWith(OFFLINE));
+    if (offline) throw new SkillhostError(424, "index_unreachable", offline);
     const lines = errors
       .text()
       .split("\n")
@@ -150,34 +162,16 @@ export function createInstalls(options: ProviderOptions, installer: Installer, f
   };
 }
 
-/** The bash that installs a set, whose files are in the folder `input`, into the empty folder `target`. */
-export function installCommand(
-  { ecosystem, args, isLocked }: PackageSet,
-  target: string,
-  uv: string,
-  input: string,
-): string {
-  const words = args.map(quote).join(" ");
-  if (ecosystem === "node") {
-    // The proxy has the indexes' credentials, and no cache is shared, so a package's scripts can reach nothing else.
-    return `cd ${target} && cp ${input}/* . && chmod u+w * && PATH=\${PATH#*:} npm install --loglevel=error -- ${words}`;
-  }
-  const python = `${VENV}/bin/python`;
-  const what = `--quiet --target ${target} ${isLocked ? "--no-deps " : ""}-r ${words}`;
-  // Threads cannot write here, so each would otherwise compile the modules, and have matplotlib list the fonts, anew.
-  return `set -e; cd ${input}
-    if [ -x ${uv} ]; then ${uv} pip install --no-cache --python ${python} ${what}
-    else ${python} -m pip install --no-cache-dir --no-input --no-compile ${what}; fi
-    ${python} -I -S -m compileall -qq -j 0 -x '/tests?/' --invalidation-mode unchecked-hash ${target} || :
-    cd ${target}; [ ! -d matplotlib ] || MPLCONFIGDIR=.matplotlib ${python} -B -S -c 'import matplotlib.font_manager' || :`;
-}
-
 function describeSet({ ecosystem, files, args, isLocked }: PackageSet): string {
   const asked =
     ecosystem === "python"
       ? String(files[args[0] ?? ""]).replace(isLocked ? /==.*/g : /#.*/g, "")
       : args.join(" ") || String(files["package.json"]);
   return [...new Set(asked.trim().split(/\s*\n\s*/))].join(", ").slice(0, 300);
+}
+
+export function isOffline(error: unknown): error is SkillhostError {
+  return error instanceof SkillhostError && error.code === "index_unreachable";
 }
 
 function failure(message: string): SkillhostError {

@@ -10,12 +10,14 @@ import { type PackageSet, pythonSet } from "./declared.ts";
 
 const FOLDER = fileURLToPath(new URL("../../../environment", import.meta.url));
 /** Playwright looks for its browser under the revision that its version was built with, and the model may install any. */
-const REVISIONS = { from: 1080, to: 1500 };
+const REVISIONS = { from: 1080, to: 1400 };
 const BROWSERS = ["chrome-linux", "chrome-linux64", "chrome-linux-arm64"].map((folder) => `${folder}/chrome`);
 const SHELLS = ["linux64", "linux-arm64"].map((arch) => `chrome-headless-shell-${arch}/chrome-headless-shell`);
 
+const NAME = /^(?:@[\w.-]+\/)?\w[\w.-]*(?=$|[\s@<=>~![;])/;
+
 export type Manager = "apt" | "dnf" | "pacman";
-type Program = { name: string; finds?: string | string[] } & Partial<Record<Manager, string[]>>;
+export type Program = { name: string; finds?: string | string[] } & Partial<Record<Manager, string[]>>;
 
 export interface Lock {
   /** By group. `modules` is by package. */
@@ -28,6 +30,8 @@ export interface Lock {
 /** A part of the standard set that is installed in one go, at `path`. */
 export interface Part {
   name: string;
+  /** What it holds, for people. */
+  label: string;
   key: string;
   path: string;
   set: PackageSet;
@@ -47,7 +51,8 @@ export interface StandardSet {
   programs: Program[];
 }
 
-export function readStandardSet({ standard_set: { without, programs } }: SandboxSettings): StandardSet {
+export function readStandardSet({ standard_set, packages }: SandboxSettings): StandardSet {
+  const { without, programs } = standard_set;
   const read = (name: string): string => readFileSync(join(FOLDER, name), "utf8");
   const listed: { python: Record<string, string[]>; node: string[]; programs: Program[] } = parse(
     read("standard.yaml"),
@@ -63,7 +68,8 @@ export function readStandardSet({ standard_set: { without, programs } }: Sandbox
   const isKept = (name: string): boolean => !without.includes(name) && (name === "pip" || !without.includes("*"));
   const part = (name: string, set: PackageSet, provides: string[]): Part => {
     const key = keyOf(name, set);
-    return { name, key, path: `${PACKAGES.shared}/${key}`, set, provides };
+    const asked = (name === "npm" ? listed.node : (listed.python[name] ?? [])).filter(isKept);
+    return { name, label: asked.join(", ") || name, key, path: `${PACKAGES.shared}/${key}`, set, provides };
   };
 
   const groups = Object.entries(lock.python).flatMap(([group, { requirements, modules }]) => {
@@ -78,11 +84,17 @@ export function readStandardSet({ standard_set: { without, programs } }: Sandbox
     "package-lock.json": JSON.stringify(lock.node),
   };
   const node = listed.node.filter(isKept);
+  // A URL may hold a password, and so the model is told only of packages that are given by name.
+  const added = (ecosystem: PackageSet["ecosystem"]): string[] =>
+    packages.flatMap((one) => (one.skill === "*" ? one[ecosystem].flatMap((line) => NAME.exec(line) ?? []) : []));
   return {
     python: groups,
     node: node.length > 0 ? part("npm", { ecosystem: "node", files, args: [] }, node) : undefined,
     uv: { ...part("uv", pythonSet([lock.uv.requirement]), []), wheels: lock.uv.wheels },
-    names: { python: python.filter((name) => isKept(name) && name !== "pip"), node },
+    names: {
+      python: [...python.filter((name) => isKept(name) && name !== "pip"), ...added("python")],
+      node: [...node, ...added("node")],
+    },
     programs: [...listed.programs.filter(({ name }) => isKept(name)), ...programs.map((name) => ({ name }))],
   };
 }
@@ -113,7 +125,7 @@ export function describeStandardSet({ names }: StandardSet, programs: Program[])
 }
 
 /** What a real sandbox has under SUPPORT, by relative path. */
-export function supportFiles({ python, node, uv }: StandardSet): Record<string, Content> {
+export function supportFiles({ python, node, uv, programs }: StandardSet): Record<string, Content> {
   const root = join(FOLDER, "support");
   const paths = readdirSync(root, { recursive: true, encoding: "utf8" }).filter(
     (path) => statSync(join(root, path)).isFile() && !path.includes("__pycache__"),
@@ -126,6 +138,9 @@ export function supportFiles({ python, node, uv }: StandardSet): Record<string, 
     line("uv", uv),
     ...python.map((one) => line("python", one)),
     node && line("node", node),
+    ...programs.map(
+      (one) => `${["program", [one.finds ?? one.name].flat().join(), one.name, ...packagesOf(one, "apt")].join(" ")}\n`,
+    ),
   ].join("");
   for (const path of [...BROWSERS, ...SHELLS, "chrome-linux/headless_shell"])
     files[`browsers/any/${path}`] = { link: `${SUPPORT}/chromium` };
