@@ -28,7 +28,7 @@ while read -r job input size && IFS= read -r -N "$size" script; do
   (
     exec <"$input" >${CONTROL}/$job.stdout 2>${CONTROL}/$job.stderr 3>${CONTROL}/$job.status
     set -m; (set +m; eval "$script") <&0 3>&- &
-    exec </dev/null &>/dev/null; echo $! >&3; wait -f $!; echo $? >&3
+    exec </dev/null &>/dev/null; echo $! >&3; set +m; wait $!; echo $? >&3
   ) 2>/dev/null &
   disown
 done`;
