@@ -7,7 +7,7 @@ import type { DiskQuota } from "./disk-quota.ts";
 import type { Access } from "./egress/egress.ts";
 import type { Granted } from "./egress/grants.ts";
 import { leaseLost } from "./errors.ts";
-import type { AcquireLease, Lease } from "./lease.ts";
+import { type AcquireLease, askHolderToSync, type Lease } from "./lease.ts";
 import type { Mount, Provider, Sandbox, SandboxOptions } from "./provider.ts";
 import type { SandboxThread } from "./thread-sandbox.ts";
 import { MemoryFolder } from "./workspace/memories.ts";
@@ -20,6 +20,8 @@ const LINGER_MS = 500;
 const CHECK_MS = { local: 2000, remote: 30_000 };
 const SAVE_MS = 60_000;
 const DISK_CHECK_MS = 200;
+/** A file's time may lag the clock by a tick. */
+const CLOCK_LAG_MS = 10;
 const MAX_NOTES = 10;
 
 const PROCESSES_LOST =
@@ -83,6 +85,11 @@ export class Computer {
     this.store = workspaceStore(parts.db, thread.id);
   }
 
+  /** Whether this server holds the sandbox. */
+  get isOpen(): boolean {
+    return this.session !== undefined;
+  }
+
   /** How long its programs have waited for the standard set, which does not count against a command's time. */
   get installMs(): number {
     const { pending, sinceMs, totalMs } = this.installs;
@@ -109,13 +116,18 @@ export class Computer {
     }
   }
 
-  /** If processes are running here, brings their working copy and the store into step. */
+  /**
+   * If the thread has processes running, brings their working copy and the store into step: "save" comes before a read
+   * of the store, and "restore" after a write to it.
+   */
   async refresh(step: "save" | "restore"): Promise<void> {
     const { session } = this;
-    if (!session || (!session.lease.state.processes && this.working === 0)) return;
-    await this.work(undefined, (open) => (step === "save" ? this.save(open) : open.inOrder(() => open.copy.restore())))
-      // The store is right as it is, and the next command meets the same trouble and reports it.
-      .catch((error: unknown) => this.parts.log.warn({ err: error }, "could not sync a workspace"));
+    if (session && !session.lease.state.processes && this.working === 0) return;
+    const syncing = session
+      ? this.work(undefined, (open) => (step === "save" ? this.save(open) : open.inOrder(() => open.copy.restore())))
+      : askHolderToSync(this.parts.db, this.thread.id, step === "save");
+    // The store is right as it is, and the next command meets the same trouble and reports it.
+    await syncing.catch((error: unknown) => this.parts.log.warn({ err: error }, "could not sync a workspace"));
   }
 
   /** Stores what the sandbox's processes have changed, and whether any are left to change more. */
@@ -133,8 +145,7 @@ export class Computer {
   }
 
   async beginCommand(session: Session): Promise<void> {
-    // A file's time may lag the clock by a tick.
-    session.commandMs = Date.now() - 10;
+    session.commandMs = Date.now() - CLOCK_LAG_MS;
     await this.parts.diskQuota?.begin(this.thread.id, false);
   }
 
@@ -143,8 +154,10 @@ export class Computer {
     const { diskQuota, provider } = this.parts;
     const cause = await diskQuota?.check(this.thread.id, session.sandbox.files, session.commandMs);
     if (!cause || session.ended.signal.aborted) return;
-    const message = `${cause} So the sandbox was reset: its processes were ended, /tmp and the home folder were emptied, and /workspace is as it was before this command.`;
-    if (this.working === 0) this.notify(session.lease, message.replace("before this command", "last saved"));
+    const when =
+      this.working > 0 && session.savedMs <= session.commandMs + CLOCK_LAG_MS ? "before this command" : "last saved";
+    const message = `${cause} So the sandbox was reset: its processes were ended, /tmp and the home folder were emptied, and /workspace is as it was ${when}.`;
+    if (this.working === 0) this.notify(session.lease, message);
     Object.assign(session.lease.state, { processes: false, ranOn: undefined });
     await this.abandon(session, new SkillhostError(507, "disk_quota", message), () => provider.remove(this.thread.id));
   }
@@ -181,6 +194,10 @@ export class Computer {
     let session: Session | undefined;
     const listener = {
       wanted: () => ((this.isWanted = true), this.schedule(0)),
+      sync: async () => {
+        for (const step of ["restore", "save"] as const)
+          if (session && session === this.session) await this.refresh(step);
+      },
       lost: () => void (session && this.abandon(session, leaseLost())),
     };
     this.isWanted = false;

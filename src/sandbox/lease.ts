@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { existsSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import { setTimeout } from "node:timers/promises";
+import type { Database } from "../db/database.ts";
 import { codeOf, SkillhostError } from "../errors/skillhost-error.ts";
 import type { SandboxOptions } from "./provider.ts";
 
@@ -9,6 +10,7 @@ const LEASE_MS = 15_000;
 const RENEW_MS = 1000;
 const POLL_MS = 50;
 const WAIT_MS = 60_000;
+const SYNC_WAIT_MS = 2500;
 
 /** What one holder of a thread's sandbox leaves for the next. */
 export interface SandboxState {
@@ -34,16 +36,32 @@ export interface Lease {
 export interface LeaseListener {
   /** Another server is waiting for it. */
   wanted(): void;
+  /** Another server reads the workspace or has written to it. Never rejects. */
+  sync(): Promise<void>;
   /** The thread was deleted, or another server took this one for dead. */
   lost(): void;
 }
 
 export type AcquireLease = (threadId: string, listener: LeaseListener, signal?: AbortSignal) => Promise<Lease>;
 
+/** Asks whichever other server holds the thread's sandbox to sync it with the store, and may wait briefly for that. */
+export async function askHolderToSync(db: Database, threadId: string, waits: boolean): Promise<void> {
+  const asked = async (): Promise<number | undefined> => {
+    const row = db.selectFrom("workspaces").select("syncs_asked").where("thread_id", "=", threadId);
+    return (await row.where("holder", "is not", null).where("held_until", ">", Date.now()).executeTakeFirst())
+      ?.syncs_asked;
+  };
+  if ((await asked()) === undefined) return;
+  const row = db.updateTable("workspaces").where("thread_id", "=", threadId);
+  await row.set((eb) => ({ syncs_asked: eb("syncs_asked", "+", 1) })).execute();
+  for (const end = Date.now() + SYNC_WAIT_MS; waits && Date.now() < end && (await asked());) await setTimeout(POLL_MS);
+}
+
 export function createLeases({ db, log }: Pick<SandboxOptions, "db" | "log">): AcquireLease {
   const machine = `${hostname()} ${existsSync("/proc/self/ns/pid") ? readlinkSync("/proc/self/ns/pid") : ""}`;
   const holder = `${machine} ${process.pid} ${randomUUID()}`;
   const held = new Map<string, LeaseListener>();
+  const syncing = new Set<string>();
   let isRenewing = false;
 
   async function renew(): Promise<void> {
@@ -54,17 +72,31 @@ export function createLeases({ db, log }: Pick<SandboxOptions, "db" | "log">): A
       const rows = await renewal
         .where("holder", "=", holder)
         .where("thread_id", "in", [...held.keys()])
-        .returning(["thread_id", "wanted"])
+        .returning(["thread_id", "wanted", "syncs_asked"])
         .execute()
         .catch((error: unknown) => log.warn({ err: error }, "could not renew the sandboxes' leases"));
       if (!rows) continue;
-      const wanted = new Map(rows.map((row) => [row.thread_id, row.wanted]));
+      const kept = new Map(rows.map((row) => [row.thread_id, row]));
       for (const [id, listener] of asked) {
+        const row = kept.get(id);
         if (held.get(id) !== listener) continue;
-        if (!wanted.has(id)) listener.lost();
-        else if (wanted.get(id)) listener.wanted();
+        if (!row) listener.lost();
+        else if (row.wanted) listener.wanted();
+        if (row?.syncs_asked && !syncing.has(id)) void sync(id, listener, row.syncs_asked);
       }
     }
+  }
+
+  async function sync(id: string, listener: LeaseListener, asked: number): Promise<void> {
+    syncing.add(id);
+    await listener.sync();
+    // A request that came meanwhile keeps the count from being cleared, and so gets a sync of its own.
+    const row = db.updateTable("workspaces").where("thread_id", "=", id).where("syncs_asked", "=", asked);
+    await row
+      .set({ syncs_asked: 0 })
+      .execute()
+      .catch(() => {});
+    syncing.delete(id);
   }
 
   /** A server that restarts need not wait for the lease of the process that it replaces. */
@@ -77,7 +109,7 @@ export function createLeases({ db, log }: Pick<SandboxOptions, "db" | "log">): A
   }
 
   function take(thread_id: string, from: string): Promise<{ state: string } | undefined> {
-    const mine = { holder, held_until: Date.now() + LEASE_MS, wanted: 0 };
+    const mine = { holder, held_until: Date.now() + LEASE_MS, wanted: 0, syncs_asked: 0 };
     return db
       .insertInto("workspaces")
       .values({ thread_id, family: thread_id, revision: 0, bytes: 0, state: "{}", ...mine })

@@ -120,6 +120,17 @@ test("a branch can read what was moved out of the model's context before it", as
   expect((await host.get("/v1/threads")).data).toHaveLength(2);
 });
 
+test("a turn that is regenerated starts from the workspace exactly as the answer before it left it", async () => {
+  const { ask } = await begin();
+  const first = user(
+    "$ echo chapter 1 > report.md; mkdir .git; echo ref > .git/HEAD; echo 'echo ran' > go; chmod +x go",
+  );
+  const messages = [first, assistant(await ask(first))];
+  const second = user("$ echo chapter 2 >> report.md; cat report.md .git/HEAD; ./go; rm -r .git go");
+  for (let times = 0; times < 2; times++)
+    expect(await ask(...messages, second)).toContain("Result: chapter 1\nchapter 2\nref\nran");
+});
+
 test("a last message that is edited finds the files from before it, none that it wrote, and leaves the first version its own", async () => {
   const { ask } = await begin();
   const first = user([

@@ -13,33 +13,26 @@ import { spawnServer } from "../support/server-process.ts";
 const patiently = { timeout: 40_000, interval: 100 };
 const config = { runs: { lease_seconds: 4 } };
 
-function workspacesOf({ env }: { env: { SKILLHOST_DATA: string } }) {
-  const folder = join(env.SKILLHOST_DATA, "sandbox", "threads");
-  return existsSync(folder) ? readdirSync(folder) : [];
+/** The working copies in the data folder, and the rows of the store. */
+async function workspacesOf({ env, service: { db } }: Awaited<ReturnType<typeof serve>>) {
+  const folder = join(env.SKILLHOST_DATA, "sandbox", "copies");
+  const tables = ["workspaces", "workspace_entries", "workspace_blobs", "workspace_blob_chunks"] as const;
+  const rows = await Promise.all(tables.map((table) => db.selectFrom(table).selectAll().execute()));
+  return [...(existsSync(folder) ? readdirSync(folder) : []), ...rows.flat()];
 }
 
-const elsewhere = <P extends { env: object }>(project: P): P => ({
-  ...project,
-  env: { ...project.env, SKILLHOST_DATA: tempFolder() },
-});
-
-test.runIf(onPostgres)("a replica with a data folder of its own is refused, and harms no other", async () => {
-  const project = await testProject({ skills: greeter, config, script: () => say("Ok.") });
-  const first = await serve(project);
-  await expect(serve(elsewhere(project))).rejects.toThrow(/data folder is not .+ SKILLHOST_DATA/);
-  const second = await serve(project);
-  for (const host of [first, second]) expect((await host.chat("Hi")).status).toBe("completed");
-});
-
-test.runIf(onPostgres)("a lone server starts with a new data folder, even right after a kill -9", async () => {
-  const project = await testProject({ skills: greeter, config, script: () => say("Ok.") });
-  const doomed = await spawnServer(project);
-  await doomed.chat("Before", { thread_id: "t" });
-  doomed.child.kill("SIGKILL");
-  await doomed.exited;
-  const moved = await serve(elsewhere(project));
-  expect((await moved.get("/v1/threads/t")).messages).toHaveLength(2);
-});
+test.runIf(onPostgres)(
+  "a server with a new data folder has every thread's files, even right after a kill -9",
+  async () => {
+    const project = await testProject({ skills: greeter, config });
+    const doomed = await spawnServer(project);
+    await doomed.post("/v1/exec", { command: "echo kept > a.txt", thread_id: "t" });
+    doomed.child.kill("SIGKILL");
+    await doomed.exited;
+    const moved = await serve({ ...project, env: { ...project.env, SKILLHOST_DATA: tempFolder() } });
+    expect((await moved.post("/v1/exec", { command: "cat a.txt", thread_id: "t" })).stdout).toBe("kept\n");
+  },
+);
 
 test("deleting a thread stops a command on another replica, and nothing of it stays", async () => {
   const project = await testProject({ skills: greeter });
@@ -50,7 +43,7 @@ test("deleting a thread stops a command on another replica, and nothing of it st
 
   expect((await other.call("DELETE", "/v1/threads/t")).status).toBe(200);
   expect(await running).toMatchObject({ status: 409, body: { error: { code: "thread_deleted" } } });
-  expect(workspacesOf(project)).toEqual([]);
+  expect(await workspacesOf(one)).toEqual([]);
   expect(await one.service.db.selectFrom("agent_files").selectAll().execute()).toEqual([]);
 });
 
@@ -60,12 +53,12 @@ test("an upload to a thread that is deleted meanwhile is refused, and leaves no 
   content.write("first half");
   const body = Readable.toWeb(content) as ReadableStream;
   const uploading = fetch(`${host.url}/v1/threads/t/files/in/a.txt`, { method: "PUT", body, duplex: "half" });
-  await vi.waitFor(() => expect(workspacesOf(host)).toHaveLength(1), patiently);
+  await vi.waitFor(() => host.get("/v1/threads/t"), patiently);
 
   await host.call("DELETE", "/v1/threads/t");
   content.end("second half");
   expect((await uploading).status).toBe(409);
-  expect(workspacesOf(host)).toEqual([]);
+  expect(await workspacesOf(host)).toEqual([]);
 });
 
 test("a thread whose files could not be removed is gone at once, and its files go later", async () => {
@@ -74,10 +67,10 @@ test("a thread whose files could not be removed is gone at once, and its files g
   vi.spyOn(host.service.sandboxes, "remove").mockRejectedValueOnce(new Error("The server died here."));
   await host.call("DELETE", "/v1/threads/t");
   expect((await host.call("GET", "/v1/threads/t")).status).toBe(404);
-  expect(workspacesOf(host)).toHaveLength(1);
+  expect(await workspacesOf(host)).not.toEqual([]);
 
   await host.service.threads.sweep(Date.now() + 1, new AbortController().signal);
-  expect(workspacesOf(host)).toEqual([]);
+  expect(await workspacesOf(host)).toEqual([]);
   expect(await host.service.db.selectFrom("deleted_threads").selectAll().execute()).toEqual([]);
 });
 

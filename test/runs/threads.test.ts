@@ -91,7 +91,7 @@ test("deleting a thread stops its run and removes all that was stored for it", a
     expect(await host.service.db.selectFrom(table).selectAll().execute()).toEqual([]);
   }
   expect(
-    readdirSync(join(host.env.SKILLHOST_DATA, "sandbox", "threads"), { recursive: true }).filter((path) =>
+    readdirSync(join(host.env.SKILLHOST_DATA, "sandbox", "copies"), { recursive: true }).filter((path) =>
       path.includes("started"),
     ),
   ).toEqual([]);

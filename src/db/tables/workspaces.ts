@@ -16,6 +16,8 @@ export interface WorkspaceTables {
     held_until: number;
     /** 1 while another server waits for the lease. */
     wanted: number;
+    /** How often other servers have asked the holder to sync its working copy, since it last did. */
+    syncs_asked: number;
     /** JSON: what the last holder left for the next. */
     state: string;
   };
@@ -51,7 +53,8 @@ export function workspaceTables(dialect: "sqlite" | "postgres"): string[] {
   return [
     `create table workspaces (
       thread_id text primary key, family text not null, revision integer not null, bytes bigint not null,
-      holder text, held_until bigint not null, wanted integer not null, state text not null)`,
+      holder text, held_until bigint not null, wanted integer not null, state text not null,
+      syncs_asked integer not null default 0)`,
     `create index workspaces_by_holder on workspaces (holder) where holder is not null`,
     `create table workspace_entries (
       thread_id text not null, path text ${byBytes} not null, since integer not null, until integer not null,
@@ -63,7 +66,7 @@ export function workspaceTables(dialect: "sqlite" | "postgres"): string[] {
     `create table workspace_blob_chunks (
       blob_id text not null, seq integer not null, bytes bytea not null, primary key (blob_id, seq))`,
 
-    `insert into workspaces select thread_id, thread_id, 1, sum(size), null, 0, 0, '{}' from ${old} group by thread_id`,
+    `insert into workspaces select thread_id, thread_id, 1, sum(size), null, 0, 0, '{}', 0 from ${old} group by thread_id`,
     `insert into workspace_entries
       select thread_id, path, 0, ${CURRENT}, 1, kind, mode, size, modified_ms,
         case when kind = 'file' and size > 0 then ${blobId} end, case when kind = 'symlink' then target end

@@ -73,6 +73,7 @@ export const execRoute: FastifyPluginAsyncZod<{ service: Service }> = async (app
         .finally(() => STREAMS.forEach((name) => spools[name].end()));
       if (!stream) {
         const json = Readable.from(asJson(await ending, spools), { objectMode: false });
+        request.revoked?.throwIfAborted();
         // Fastify sends a stream as it is, though its types allow only what the schema describes.
         return reply.type("application/json").send(json as never);
       }

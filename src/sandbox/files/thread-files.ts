@@ -144,7 +144,8 @@ export function threadFiles(computer: Computer, { db, dataDir, config }: Sandbox
     },
 
     async write(asked, given) {
-      const location = await current(asked);
+      // The store wins every conflict, so a write need not wait for another server.
+      const location = await (computer.isOpen ? current(asked) : locate(asked, true));
       const { path, entry, missingFolders } = location;
       if (isFolder(location)) throw invalidPath(asked, "is a folder");
       const file = { path, kind: "file", mode: entry?.mode ?? 0o644, modifiedMs: Date.now() } as const;

@@ -24,7 +24,7 @@ export async function takeOverFolders(options: SandboxOptions): Promise<void> {
   for (const id of await readdir(root)) {
     // A folder that this database does not know may be another's, so it stays.
     if (!(await db.selectFrom("threads").select("id").where("id", "=", id).executeTakeFirst())) continue;
-    const lease = await acquire(id, { wanted() {}, lost() {} });
+    const lease = await acquire(id, { wanted() {}, async sync() {}, lost() {} });
     try {
       // A replica that shares the folder may have come first.
       if (!existsSync(join(root, id))) continue;

@@ -47,7 +47,16 @@ export function workspaceStore(db: Database, thread_id: string): WorkspaceStore 
   async function nextRevision(tx: Database, family = thread_id): Promise<WorkspaceTables["workspaces"]> {
     return tx
       .insertInto("workspaces")
-      .values({ thread_id, family, revision: 1, bytes: 0, held_until: Date.now(), wanted: 0, state: "{}" })
+      .values({
+        thread_id,
+        family,
+        revision: 1,
+        bytes: 0,
+        held_until: Date.now(),
+        wanted: 0,
+        syncs_asked: 0,
+        state: "{}",
+      })
       .onConflict((conflict) => conflict.column("thread_id").doUpdateSet({ revision: sql`workspaces.revision + 1` }))
       .returningAll()
       .executeTakeFirstOrThrow();
