@@ -91,8 +91,8 @@ export class Progress {
   }
 
   /** The run's results, without what a later command deleted. */
-  remainingFiles(sandbox: ThreadSandbox): Promise<WorkspaceFile[]> {
-    return sandbox.results([...this.files.keys()], this.text);
+  remainingFiles(sandbox: ThreadSandbox, limit?: number): Promise<WorkspaceFile[]> {
+    return sandbox.results([...this.files.keys()], this.text, limit);
   }
 
   summary(): Pick<RunResult, "text" | "truncated" | "skills" | "files" | "usage"> {

@@ -115,9 +115,9 @@ export function openThread(parts: ThreadParts): ThreadSandbox {
       return pickResults(store, paths, { limit });
     },
 
-    async results(earlier, answer) {
+    async results(earlier, answer, limit) {
       if (use.granted) await computer.refresh("save");
-      return pickResults(store, new Set([...earlier.map(workspacePath), ...changed.all]), { answer });
+      return pickResults(store, new Set([...earlier.map(workspacePath), ...changed.all]), { answer, limit });
     },
 
     branchFrom: (threadId, position) => store.copyFrom(threadId, position),

@@ -74,7 +74,7 @@ export interface ThreadSandbox {
   /** The results that commands and file tools made or changed since the last call. Free if none has run. */
   takeChanges(limit?: number): Promise<WorkspaceFile[]>;
   /** What is left of the `earlier` results and of all that this use made, with those that `answer` names first. */
-  results(earlier: string[], answer: string): Promise<WorkspaceFile[]>;
+  results(earlier: string[], answer: string, limit?: number): Promise<WorkspaceFile[]>;
   /** Fills this new thread's workspace with another's, as it was when the run at `position` ended. */
   branchFrom(threadId: string, position: number): Promise<void>;
   /** Replaces the values of the tenant's secrets. */

@@ -77,8 +77,9 @@ test(
     expect(await first.exited).toBe(0);
 
     const restored = await storeEnv();
-    cpSync(store.SKILLHOST_DATA, restored.SKILLHOST_DATA, { recursive: true });
-    if (onPostgres) {
+    if (!onPostgres)
+      cpSync(...([store, restored].map((env) => join(env.SKILLHOST_DATA, "skillhost.db")) as [string, string]));
+    else {
       const dump = join(tempFolder(), "skillhost.dump");
       await run("pg_dump", ["--format=custom", `--file=${dump}`, store.DATABASE_URL!]);
       await run("pg_restore", ["--clean", "--if-exists", `--dbname=${restored.DATABASE_URL}`, dump]);

@@ -276,7 +276,7 @@ describe.for(["bubblewrap", "daytona", "portable"] as const)("the %s sandbox", (
     const seen = await branch.run(String.raw`./link; git log --format=%s; ls -d empty; cat $'\xb1\xa8.txt'`);
     expect(seen).toMatchObject({
       stdout: "ran\nfirst\nempty\ngbk\n",
-      notes: [expect.stringContaining("node_modules")],
+      notes: [expect.stringContaining("packages that were installed"), expect.stringContaining("node_modules")],
     });
   });
 

@@ -5,6 +5,7 @@ import type { Database } from "../../db/database.ts";
 import { CURRENT, type WorkspaceTables } from "../../db/tables/workspaces.ts";
 import { byPath } from "../../text/order.ts";
 import { leaseLost } from "../errors.ts";
+import type { SandboxState } from "../lease.ts";
 import type { Entry } from "../provider.ts";
 import { claimBlobs, dropBlobs, readBlob, releaseBlobs, type Staged } from "./blobs.ts";
 
@@ -44,7 +45,7 @@ export function workspaceStore(db: Database, thread_id: string): WorkspaceStore 
   const workspace = () => db.selectFrom("workspaces").where("thread_id", "=", thread_id);
 
   /** Locks the workspace's row, which puts all writes to it in one order. */
-  async function nextRevision(tx: Database, family = thread_id): Promise<WorkspaceTables["workspaces"]> {
+  async function nextRevision(tx: Database, family = thread_id, state = "{}"): Promise<WorkspaceTables["workspaces"]> {
     return tx
       .insertInto("workspaces")
       .values({
@@ -154,10 +155,13 @@ export function workspaceStore(db: Database, thread_id: string): WorkspaceStore 
     async copyFrom(source, position) {
       const from = await db
         .selectFrom("workspaces")
-        .select("family")
+        .select(["family", "state"])
         .where("thread_id", "=", source)
         .executeTakeFirst();
       if (!from) return;
+      // With these, the branch's first command says that the source's packages and processes are not there.
+      const { ranOn, processes }: SandboxState = JSON.parse(from.state);
+      const state = JSON.stringify({ ranOn: ranOn && "the source's", processes });
       const then = (tx: Database) =>
         tx
           .selectFrom("workspace_entries")
@@ -176,7 +180,7 @@ export function workspaceStore(db: Database, thread_id: string): WorkspaceStore 
             .orderBy("path")
             .limit(PAGE)
             .execute();
-          const { revision } = await nextRevision(tx, from.family);
+          const { revision } = await nextRevision(tx, from.family, state);
           const copies = rows.map((row) => ({ ...row, thread_id, since: 0, until: CURRENT, revision }));
           if (rows.length > 0) await tx.insertInto("workspace_entries").values(copies).execute();
           await addBytes(tx, sizeOf(rows));
