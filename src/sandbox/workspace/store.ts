@@ -56,7 +56,7 @@ export function workspaceStore(db: Database, thread_id: string): WorkspaceStore 
         held_until: Date.now(),
         wanted: 0,
         syncs_asked: 0,
-        state: "{}",
+        state,
       })
       .onConflict((conflict) => conflict.column("thread_id").doUpdateSet({ revision: sql`workspaces.revision + 1` }))
       .returningAll()
