@@ -1,15 +1,11 @@
 import { randomUUID } from "node:crypto";
-import { buffer } from "node:stream/consumers";
-import { Readable } from "node:stream";
 import { AIMessage, type BaseMessage } from "@langchain/core/messages";
 import type { BaseSandbox } from "deepagents";
 import { type AgentMiddleware, createMiddleware } from "langchain";
-import { pack } from "tar-stream";
 import { SkillhostError } from "../errors/skillhost-error.ts";
-import type { SkillVersion, Snapshot } from "../registry/snapshot.ts";
-import { createSkillChooser, runnableBytes } from "../sandbox/sync/skill-sync.ts";
+import type { Snapshot } from "../registry/snapshot.ts";
+import { type Chosen, createSkillChooser, foldersOf, packSkills } from "../sandbox/sync/skill-sync.ts";
 import { quote } from "../shell/quote.ts";
-import { folderOfSkill } from "../skills/paths.ts";
 
 type Sandbox = Pick<BaseSandbox, "execute" | "uploadFiles">;
 
@@ -21,9 +17,9 @@ export function createSandboxSyncMiddleware(skills: Snapshot, sandbox: Sandbox):
 
   async function sync(command: string, loaded: string[]): Promise<void> {
     const chosen = await choose({ snapshot: skills, loaded, read: [] }, command);
-    const lacking = chosen.map(({ skill }) => skill).filter(({ name }) => !sent.has(name));
-    if (lacking.length > 0) await send(sandbox, lacking);
-    for (const { name } of lacking) sent.add(name);
+    const unsent = chosen.filter((one) => foldersOf(one).some((folder) => !sent.has(folder)));
+    if (unsent.length > 0) await send(sandbox, unsent);
+    for (const folder of unsent.flatMap(foldersOf)) sent.add(folder);
   }
 
   return createMiddleware({
@@ -44,21 +40,11 @@ function loadedIn(messages: BaseMessage[]): string[] {
   return calls.filter(({ name }) => name === "load_skill").map(({ args }) => String(args.name));
 }
 
-async function send(sandbox: Sandbox, skills: SkillVersion[]): Promise<void> {
-  const archive = pack();
-  for (const skill of skills) {
-    for (const { path, executable } of skill.files) {
-      archive.entry(
-        { name: `${skill.name}/${path}`, mode: executable ? 0o755 : 0o644 },
-        runnableBytes(path, await skill.read(path)),
-      );
-    }
-  }
-  archive.finalize();
+async function send(sandbox: Sandbox, chosen: Chosen[]): Promise<void> {
   const file = `/tmp/skills-${randomUUID()}.tar`;
-  const [upload] = await sandbox.uploadFiles([[file, await buffer(Readable.from(archive))]]);
-  const stale = skills.map(({ name }) => quote(folderOfSkill(name))).join(" ");
-  const unpack = `rm -rf ${stale} && tar -xf ${file} -C /skills && rm ${file}`;
+  const [upload] = await sandbox.uploadFiles([[file, await packSkills(chosen)]]);
+  const stale = chosen.flatMap(foldersOf).map(quote).join(" ");
+  const unpack = `rm -rf ${stale} && tar -xf ${file} -C / && rm ${file}`;
   const { exitCode, output } = await sandbox.execute(
     `if mkdir -p /skills 2>/dev/null && [ -w /skills ]; then ${unpack}; else sudo -n sh -c ${quote(`mkdir -p /skills && ${unpack}`)}; fi`,
   );

@@ -1,8 +1,11 @@
+import { Readable } from "node:stream";
+import { buffer } from "node:stream/consumers";
 import { LRUCache } from "lru-cache";
 import pLimit from "p-limit";
+import { pack } from "tar-stream";
 import type { SkillVersion } from "../../registry/snapshot.ts";
 import { folderOfSkill } from "../../skills/paths.ts";
-import type { Skill } from "../../skills/skill.ts";
+import type { Skill, SkillFile } from "../../skills/skill.ts";
 import { span } from "../../telemetry/span.ts";
 import { settled } from "../../waiting/settled.ts";
 import { type FolderCache, putFile } from "../folder-cache.ts";
@@ -65,32 +68,52 @@ export function createSkillSync(cache: FolderCache): SkillSync {
   return {
     choose: createSkillChooser(),
     async mount(chosen) {
-      const mounts = chosen.map(async ({ skill, formerNames }) => {
+      const mounts = chosen.map(async (one) => {
+        const { skill } = one;
         const key = `skill-${skill.digest}`;
         const attributes = { "skill.id": skill.id, "skill.version": skill.version, files: skill.files.length };
         const folder = await cache.get(key, (scratch) =>
-          span("sandbox.unpack", attributes, () => unpack(skill, scratch)),
+          span("sandbox.unpack", attributes, () =>
+            forEachFile(skill, ({ path, executable }, bytes) => putFile(scratch, path, bytes, executable)),
+          ),
         );
-        return [skill.name, ...formerNames].map((name) => ({ path: folderOfSkill(name), key, folder }));
+        return foldersOf(one).map((path) => ({ path, key, folder }));
       });
       return (await Promise.all(mounts)).flat();
     },
   };
 }
 
-async function unpack(skill: Skill, folder: string): Promise<void> {
+/** Where a sandbox has the skill. */
+export function foldersOf({ skill, formerNames }: Chosen): string[] {
+  return [skill.name, ...formerNames].map(folderOfSkill);
+}
+
+/** A tar archive to unpack at the root, for a sandbox that can be given files but no mount. */
+export async function packSkills(chosen: Chosen[]): Promise<Buffer> {
+  const archive = pack();
+  for (const one of chosen) {
+    await forEachFile(one.skill, async ({ path, executable }, bytes) => {
+      for (const folder of foldersOf(one))
+        archive.entry({ name: `${folder.slice(1)}/${path}`, mode: executable ? 0o755 : 0o644 }, bytes);
+    });
+  }
+  archive.finalize();
+  return buffer(Readable.from(archive));
+}
+
+/** Hands over each file as a sandbox should have it. */
+async function forEachFile(skill: Skill, put: (file: SkillFile, bytes: Buffer) => Promise<void>): Promise<void> {
   const limit = pLimit(16);
   const writes = skill.files.map((file) =>
-    limit(async () =>
-      putFile(folder, file.path, runnableBytes(file.path, await skill.read(file.path)), file.executable),
-    ),
+    limit(async () => put(file, runnableBytes(file.path, await skill.read(file.path)))),
   );
   // A failed folder is removed, so no write may still be on its way.
   await settled(writes);
 }
 
 /** The kernel and the shell take a byte order mark or a carriage return as part of a word. */
-export function runnableBytes(path: string, bytes: Buffer): Buffer {
+function runnableBytes(path: string, bytes: Buffer): Buffer {
   // latin1 maps bytes to characters one to one, so all else stays as it was.
   const start = bytes.toString("latin1", 0, 512);
   if (!/^(\xEF\xBB\xBF)?#!/.test(start) && !/\.(ba)?sh$/.test(path)) return bytes;
