@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { stripVTControlCharacters } from "node:util";
 import type { Command } from "commander";
+import { operator } from "../access/caller.ts";
 import { missingTools } from "../agent/toolbox/missing-tools.ts";
 import { diagnoseTools } from "../agent/toolbox/script-tool.ts";
 import { diagnoseChecks } from "../checks/quality-checks.ts";
@@ -14,7 +15,7 @@ import { createLinter } from "../skills/lint/lint.ts";
 import type { Diagnostic, SkillInfo } from "../skills/skill.ts";
 import { openSource } from "../skills/sources/open-source.ts";
 import { byText } from "../text/order.ts";
-import type { Needy } from "./check-sandbox.ts";
+import { dependencyCheck, missingDependencies, type SkillOrigin } from "./check-dependencies.ts";
 
 interface Report {
   skills: (Pick<SkillInfo, "name" | "description" | "allowedTools"> & { path: string; files: string[] })[];
@@ -42,13 +43,13 @@ async function check(root: string, settings: Settings): Promise<Report> {
   const linter = createLinter(settings.config.skills);
   const skills: Report["skills"] = [];
   const found: Diagnostic[][] = [];
-  const needy: Needy[] = [];
+  const dependencies = dependencyCheck<SkillOrigin>(settings, operator.tenant);
   try {
     for await (const reading of source.readings()) {
       found.push(await diagnose(reading, diagnoseTools));
       const { path, skill } = reading;
       if (!skill) continue;
-      const { name, description, allowedTools, requires } = skill.info;
+      const { name, description, allowedTools } = skill.info;
       skills.push({ name, description, path, allowedTools, files: skill.files.map((file) => file.path) });
       const { diagnostics, lines } = await linter.lint(path, skill);
       found.push(
@@ -56,9 +57,7 @@ async function check(root: string, settings: Settings): Promise<Report> {
         diagnoseChecks(skill.info, path).map((one) => ({ ...one, line: lines.get("quality_checks") })),
       );
       found.push(toolWarnings(unprovided, skill.info, path));
-      if (requires.programs.length + requires.variables.length > 0) {
-        needy.push({ name, requires, path, line: lines.get("requires") ?? lines.get("metadata") });
-      }
+      await dependencies.add(skill, { path, line: lines.get("requires") ?? lines.get("metadata") });
     }
   } finally {
     await source.close();
@@ -66,7 +65,7 @@ async function check(root: string, settings: Settings): Promise<Report> {
   found.push(source.diagnostics, linter.finish());
   if (source.total === 0)
     found.push([warning(".", "no_skills", "There is no SKILL.md here, at any depth. Check the path.")]);
-  if (needy.length > 0) found.push(await (await import("./check-sandbox.ts")).checkSandbox(needy, settings));
+  found.push(await missingDependencies(dependencies, settings, true));
   return { skills, diagnostics: found.flat().sort((a, b) => byText(a.path, b.path) || (a.line ?? 0) - (b.line ?? 0)) };
 }
 

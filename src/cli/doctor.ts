@@ -11,10 +11,12 @@ import { messageOf } from "../errors/skillhost-error.ts";
 import { probeModel } from "../models/probe.ts";
 import { chooseModel, NO_MODEL_MESSAGE } from "../models/providers.ts";
 import type { Snapshot } from "../registry/snapshot.ts";
-import type { Sandboxes } from "../sandbox/thread-sandbox.ts";
+import { absentPrograms } from "../sandbox/dependencies/dependency-check.ts";
+import type { CommandResult, Sandboxes } from "../sandbox/thread-sandbox.ts";
 import { loadSettings, type Settings } from "../service/settings.ts";
 import { openStore } from "../service/store.ts";
 import { diskProblem } from "../service/watch-disk.ts";
+import { dependencyCheck } from "./check-dependencies.ts";
 import { withScratchSandboxes } from "./scratch-sandboxes.ts";
 
 interface Finding {
@@ -70,7 +72,7 @@ async function checkStore(settings: Settings): Promise<Finding[]> {
     }
     const hasNoKeys = async (): Promise<boolean> => !(await createKeys(store.db, {}).exist());
     const trySandbox = (): Promise<Finding[]> =>
-      withScratchSandboxes(settings, (sandboxes) => checkSandbox(sandboxes, snapshot), hasNoKeys);
+      withScratchSandboxes(settings, (sandboxes) => checkSandbox(sandboxes, snapshot, settings), hasNoKeys);
     return [...findings, ...(await attempt("sandbox", trySandbox))];
   } finally {
     await store.close();
@@ -87,13 +89,21 @@ async function checkDataFolder({ dataDir }: Settings): Promise<Finding[]> {
   return message ? [{ part: "database", level: "error", message }] : [];
 }
 
-async function checkSandbox(sandboxes: Sandboxes, snapshot: Snapshot): Promise<Finding[]> {
+async function checkSandbox(sandboxes: Sandboxes, snapshot: Snapshot, settings: Settings): Promise<Finding[]> {
   const { kind, limitations } = sandboxes;
+  const dependencies = dependencyCheck<null>(settings, operator.tenant);
+  for (const { name } of snapshot.entries()) {
+    const skill = await snapshot.open(name);
+    if (skill) await dependencies.add(skill, null);
+  }
+  // One sandbox answers both questions, since a remote one is paid for.
   const thread = { id: randomUUID(), tenant: operator.tenant };
-  const { exitCode, stdout, stderr } = await sandboxes
-    .open(thread)
-    .exec({ command: "python3 --version" })
-    .finally(() => sandboxes.remove(thread));
+  const sandbox = sandboxes.open(thread);
+  const ask = async (): Promise<CommandResult & { absent: string[] }> => ({
+    ...(await sandbox.exec({ command: "python3 --version" })),
+    absent: await absentPrograms(sandbox, dependencies.programsToFind(kind)),
+  });
+  const { exitCode, stdout, stderr, absent } = await ask().finally(() => sandboxes.remove(thread));
   const finding = (level: Finding["level"], message: string): Finding => ({ part: "sandbox", level, message });
   const python =
     exitCode !== 0
@@ -107,16 +117,6 @@ async function checkSandbox(sandboxes: Sandboxes, snapshot: Snapshot): Promise<F
   return [
     python,
     ...limitations.map((message) => finding("warning", message)),
-    ...(await checkSkills(sandboxes, snapshot)),
+    ...dependencies.report(kind, absent).map(({ message }): Finding => ({ part: "skills", level: "warning", message })),
   ];
-}
-
-async function checkSkills(sandboxes: Sandboxes, snapshot: Snapshot): Promise<Finding[]> {
-  const declaring = [];
-  for (const { name } of snapshot.entries()) {
-    const skill = await snapshot.open(name);
-    if (skill) declaring.push({ name, requires: skill.info.requires });
-  }
-  const lacking = await sandboxes.lacking(operator.tenant, declaring);
-  return lacking.map(({ message }) => ({ part: "skills", level: "warning", message }));
 }

@@ -7,6 +7,7 @@ import type { SeedOptions } from "../registry/seed/seed.ts";
 import { type Store, withStore } from "../service/store.ts";
 import { placeOf } from "../skills/diagnostics.ts";
 import { parseSource } from "../skills/sources/parse-source.ts";
+import { dependencyCheck, missingDependencies, type SkillOrigin } from "./check-dependencies.ts";
 import { interruption } from "./interrupt.ts";
 import { repeated } from "./option-parsers.ts";
 import { showProgress } from "./progress.ts";
@@ -57,7 +58,8 @@ export function define(command: Command): void {
         const progress = showProgress();
         const signal = interruption("The seed was stopped. Nothing changed.");
         const report = await withStore(
-          (store) => {
+          async (store) => {
+            const dependencies = dependencyCheck<SkillOrigin>(store.settings, tenant ?? operator.tenant);
             const options: SeedOptions = {
               sources: given.map((source) => parseSource(source, store.settings.cwd, each)),
               // An empty name, as from an unset variable, must not give a user's skills to the whole tenant.
@@ -65,15 +67,20 @@ export function define(command: Command): void {
               dryRun,
               allowEmpty,
               signal,
+              onSkill: (skill, origin) => dependencies.add(skill, origin),
               onProgress: ({ source, done, total }) =>
                 progress.update(total > 0 ? `${done} of ${total} skills read from ${source}` : `Opening ${source}`),
             };
-            if (!requireEvals) return store.registry.seed(options);
-            return seedWithEvals(store, options, {
-              tenant: tenant ?? operator.tenant,
-              signal,
-              onProgress: (done, total) => progress.update(`${done} of ${total} eval runs done`),
-            });
+            const seeded = await (requireEvals
+              ? seedWithEvals(store, options, {
+                  tenant: tenant ?? operator.tenant,
+                  signal,
+                  onProgress: (done, total) => progress.update(`${done} of ${total} eval runs done`),
+                })
+              : store.registry.seed(options));
+            const missing = await missingDependencies(dependencies, store.settings, false);
+            const warnings = missing.map((one) => ({ source: "sandbox", ...one }));
+            return { ...seeded, diagnostics: [...seeded.diagnostics, ...warnings] };
           },
           { readOnly: dryRun },
         )

@@ -10,7 +10,6 @@ import { type TenantGrants, tenantGrants } from "./egress/grants.ts";
 import { createEnvironment } from "./environment/environment.ts";
 import { readStandardSet } from "./environment/standard-set.ts";
 import { createFolderCache } from "./folder-cache.ts";
-import { missingPrograms, missingVariables } from "./lacking.ts";
 import { createLeases } from "./lease.ts";
 import { openThread } from "./open-thread.ts";
 import type { SandboxOptions } from "./provider.ts";
@@ -85,18 +84,13 @@ export async function createSandboxes(options: SandboxOptions, mayEmulate?: Fall
     await collectBlobs(db, Date.now() - DAY_MS);
   }
 
-  const sandboxes: Sandboxes = {
+  return {
     kind: provider.kind,
     limitations: provider.limitations,
     description: provider.description,
 
     open: (thread) =>
       openThread({ ...parts, thread, computer: computerOf(thread), grants: grants.memo(thread.tenant) }),
-
-    lacking: async (tenant, skills) => [
-      ...(await missingPrograms(skills, tenant, sandboxes)),
-      ...missingVariables(skills, grants.memo(tenant)),
-    ],
 
     async prepare(progress) {
       await provider.prepare?.(progress);
@@ -121,5 +115,4 @@ export async function createSandboxes(options: SandboxOptions, mayEmulate?: Fall
       egress.close();
     },
   };
-  return sandboxes;
 }

@@ -2,7 +2,6 @@ import type { Readable } from "node:stream";
 import type { BackendProtocolV2 } from "deepagents";
 import type { WorkspaceFile } from "../events/run-result.ts";
 import type { Snapshot } from "../registry/snapshot.ts";
-import type { SkillInfo } from "../skills/skill.ts";
 import type { Provider, Stream } from "./provider.ts";
 
 export interface SandboxThread {
@@ -85,23 +84,9 @@ export interface ThreadSandbox {
   release(): Promise<void>;
 }
 
-export interface Needs {
-  name: string;
-  requires: SkillInfo["requires"];
-}
-
-export interface Lack {
-  skill: string;
-  code: "missing_program" | "missing_variable";
-  /** The cause, and the fix. */
-  message: string;
-}
-
 export interface Sandboxes extends Pick<Provider, "kind" | "limitations" | "description"> {
   /** Costs nothing by itself. Each one must be released. */
   open(thread: SandboxThread): ThreadSandbox;
-  /** The programs and variables that these skills declare and that the tenant's commands would not find. */
-  lacking(tenant: string, skills: Needs[]): Promise<Lack[]>;
   /** Installs the standard set, or builds the image that has it, ahead of use. */
   prepare(progress: (line: string) => void): Promise<void>;
   /** Deletes the thread's sandbox and workspace. */

@@ -348,19 +348,4 @@ describe.for(["bubblewrap", "daytona", "portable"] as const)("the %s sandbox", (
     expect(fetched.exitCode).not.toBe(0);
     expect(server.requests).toEqual([]);
   });
-
-  it("reports the programs and variables that a skill declares and lacks", async () => {
-    const grants = [{ skill: "a", source: "upload", secrets: ["SET", "UNSET"], secrets_reach: "any_command" }];
-    const { sandboxes } = await startSandboxes(
-      kind,
-      {},
-      { config: () => ({ grants }), env: { SET: "value", OTHER: "value" } },
-    );
-    const requires = { programs: ["python3", "no-such-program"], variables: ["SET", "UNSET", "OTHER"] };
-    expect((await sandboxes.lacking("default", [{ name: "a", requires }])).map(({ message }) => message)).toEqual([
-      expect.stringContaining("program no-such-program"),
-      expect.stringContaining("UNSET, which is granted but not set"),
-      expect.stringContaining("OTHER, which the sandbox lacks"),
-    ]);
-  });
 });

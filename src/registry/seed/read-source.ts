@@ -1,6 +1,6 @@
 import type { OfferRow } from "../../db/tables/catalog.ts";
 import { SkillhostError } from "../../errors/skillhost-error.ts";
-import type { Diagnostic } from "../../skills/skill.ts";
+import type { Diagnostic, Skill } from "../../skills/skill.ts";
 import { openSource } from "../../skills/sources/open-source.ts";
 import { sourceId, type SourceSpec } from "../../skills/sources/spec.ts";
 import { contentId, createContentWriter } from "../content-writer.ts";
@@ -13,6 +13,8 @@ export interface ReadOptions {
   dryRun?: boolean | undefined;
   allowEmpty?: boolean | undefined;
   signal?: AbortSignal | undefined;
+  /** Sees each skill while its files are at hand. `path` is that of its SKILL.md. */
+  onSkill?: ((skill: Skill, origin: { source: string; path: string }) => Promise<void>) | undefined;
   /** `total` is 0 while the source is being fetched. */
   onProgress?: ((progress: { source: string; done: number; total: number }) => void) | undefined;
 }
@@ -22,7 +24,7 @@ export async function readSource(
   parts: RegistryParts,
   scope: Scope,
   spec: SourceSpec,
-  { dryRun, allowEmpty, signal, onProgress }: ReadOptions,
+  { dryRun, allowEmpty, signal, onSkill, onProgress }: ReadOptions,
 ): Promise<ReadSource & { diagnostics: Diagnostic[] }> {
   const { db, config, env, kinds } = parts;
   const id = sourceId(spec);
@@ -58,6 +60,7 @@ export async function readSource(
           diagnostics: JSON.stringify(own),
         });
         diagnostics.push(...toolWarnings(parts.missingTools, skill.info, path));
+        await onSkill?.(skill, { source: id, path });
       } else {
         refused.push({ path, name });
       }

@@ -4,7 +4,7 @@ import { AGENT_SKILL_FOLDERS, ancestorsOf } from "../../skills/paths.ts";
 import type { Skill } from "../../skills/skill.ts";
 
 const SCRIPT = /\.(py|sh|bash|[cm]?[jt]s|rb|pl)$/;
-const MAX_SCANNED_BYTES = 512 * 1024;
+export const MAX_SCANNED_BYTES = 512 * 1024;
 /** `../name`, `skills/name`, and the like as a program joins them: `.parent / "name"` and `"..", "name"`. */
 const REFERENCE =
   /(?:\.\.\/|skills\/|(?<=\/mnt\/skills\/)\w+\/|(?:parents?(?:\[\d\])?|["'](?:\.\.|skills)["'])\s*[/,]\s*["'])(?=([\p{L}\p{N}_][\p{L}\p{M}\p{N}_.-]*))/gu;

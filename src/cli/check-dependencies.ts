@@ -1,0 +1,73 @@
+import { randomUUID } from "node:crypto";
+import { posix } from "node:path";
+import { operator } from "../access/caller.ts";
+import { SkillhostError } from "../errors/skillhost-error.ts";
+import {
+  absentPrograms,
+  createDependencyCheck,
+  type DependencyCheck,
+  type MissingDependency,
+} from "../sandbox/dependencies/dependency-check.ts";
+import { tenantGrants } from "../sandbox/egress/grants.ts";
+import { askedProvider } from "../sandbox/providers/choose-provider.ts";
+import type { Settings } from "../service/settings.ts";
+import { warning } from "../skills/diagnostics.ts";
+import type { Diagnostic } from "../skills/skill.ts";
+import { createLogger } from "../telemetry/logger.ts";
+
+export function dependencyCheck<Origin>({ config, env }: Settings, tenant: string): DependencyCheck<Origin> {
+  const grants = tenantGrants(tenant, { config: config.sandbox, env, log: createLogger({ LOG_LEVEL: "error" }) });
+  return createDependencyCheck(config.sandbox, grants);
+}
+
+/** Where a skill was read: its SKILL.md, and the line there that says what it requires. */
+export interface SkillOrigin {
+  path: string;
+  line?: number | undefined;
+  source?: string;
+}
+
+/**
+ * Finishes a check on the configured sandbox, with paths as in the skills' source. A sandbox is started only to look for
+ * programs, and a remote one, which is paid for, only with `mayStartRemote`.
+ */
+export async function missingDependencies(
+  check: DependencyCheck<SkillOrigin>,
+  settings: Settings,
+  mayStartRemote: boolean,
+): Promise<(Diagnostic & Pick<SkillOrigin, "source">)[]> {
+  const placed = ({ origin, ...missing }: MissingDependency<SkillOrigin>): Diagnostic => ({
+    ...missing,
+    ...origin,
+    ...(missing.path && { path: posix.join(posix.dirname(origin.path), missing.path), line: missing.line }),
+  });
+  const kind = askedProvider(settings.env) === "daytona" ? "daytona" : "bubblewrap";
+  const programs = check.programsToFind(kind);
+  const withoutSandbox = (reason?: string): Diagnostic[] => [
+    ...check.report(kind, []).map(placed),
+    ...(reason && programs.length > 0
+      ? [warning(".", "sandbox_unavailable", `These programs were not looked for: ${programs.join(", ")}. ${reason}`)]
+      : []),
+  ];
+  if (!check.hasDependencies()) return withoutSandbox();
+  if (kind === "daytona" && (!mayStartRemote || programs.length === 0))
+    return withoutSandbox("That takes a remote sandbox. Run: skillhost doctor");
+
+  // The operator's packages would be installed before the first command.
+  const config = { ...settings.config, sandbox: { ...settings.config.sandbox, packages: [] } };
+  const { withScratchSandboxes } = await import("./scratch-sandboxes.ts");
+  try {
+    return await withScratchSandboxes({ ...settings, config }, async (sandboxes) => {
+      const thread = { id: randomUUID(), tenant: operator.tenant };
+      const wanted = check.programsToFind(sandboxes.kind);
+      const absent =
+        wanted.length > 0
+          ? await absentPrograms(sandboxes.open(thread), wanted).finally(() => sandboxes.remove(thread))
+          : [];
+      return check.report(sandboxes.kind, absent).map(placed);
+    });
+  } catch (error) {
+    if (!(error instanceof SkillhostError)) throw error;
+    return withoutSandbox(error.message);
+  }
+}
