@@ -85,6 +85,7 @@ test.runIf(hasBubblewrap)("what a skill declares is not reported, even under ano
     ...skill("named", { "a.py": "import kettle\nimport cup", "requirements.txt": "py-kettle>=1\nrequests" }),
     ...skill("renamed", { "a.py": "import cv2", "requirements.txt": "opencv-python" }),
     ...skill("inline", { "a.py": '# /// script\n# dependencies = ["kettle"]\n# ///\nimport kettle' }),
+    ...skill("uv", { "a.py": "import kettle" }, "Run `uv run --with kettle a.py`."),
     ...skill("node", { "a.js": 'import "cup";', "package.json": '{"dependencies": {"cup": "1"}}' }),
   };
   expect(await check(files, { SKILLHOST_SANDBOX: "bubblewrap" })).toMatchObject([{ path: "named/a.py", line: 2 }]);

@@ -45,7 +45,7 @@ export async function undeclaredUses(
     ...sets.filter(({ ecosystem }) => ecosystem === kind).flatMap(requirementsOf),
     ...operators(skill.info.name, kind),
   ];
-  const python = [...skills("python"), ...[...inline.values()].flat()].flatMap(nameOf);
+  const python = [...skills("python"), ...[...inline.values()].flat(), ...addedByUv(skill.body)].flatMap(nameOf);
   const allPython = [...python, ...operators("*", "python").flatMap(nameOf)];
   const node = [...skills("node"), ...operators("*", "node")].flatMap(nameOf);
   // Only installing a package shows its modules, so one that no import is named after may provide any of them.
@@ -63,6 +63,11 @@ function requirementsOf({ ecosystem, files, args }: PackageSet): string[] {
   if (ecosystem === "python") return Object.values(files).flatMap((file) => file.toString().split("\n"));
   const { dependencies, devDependencies, optionalDependencies } = JSON.parse(String(files["package.json"]));
   return [...args, ...Object.keys({ ...dependencies, ...devDependencies, ...optionalDependencies })];
+}
+
+/** Instructions may have uv add packages for one run. */
+function addedByUv(body: string): string[] {
+  return Array.from(body.matchAll(/ --with[ =]["']?([\w.,-]+)/g), ([, names = ""]) => names.split(",")).flat();
 }
 
 function nameOf(requirement: string): string[] {
