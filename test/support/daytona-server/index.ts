@@ -1,9 +1,9 @@
 import { onTestFinished } from "vitest";
-import { startDaytonaServer } from "./server.ts";
+import { type Account, startDaytonaServer } from "./server.ts";
 
 /** A local Daytona that lasts until the test ends. */
-export async function startDaytona() {
-  const server = await startDaytonaServer();
+export async function startDaytona(account?: Account) {
+  const server = await startDaytonaServer(account);
   onTestFinished(() => server.close());
   return server;
 }

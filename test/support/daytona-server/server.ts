@@ -10,7 +10,9 @@ import { Readable } from "node:stream";
 import { buffer, text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { setImmediate } from "node:timers/promises";
-import { createFleet } from "./fleet.ts";
+import { createFleet, type Organization } from "./fleet.ts";
+import { createSecrets } from "./secrets.ts";
+import { createSnapshots } from "./snapshots.ts";
 import { type Answer, answerToolbox, refusal } from "./toolbox.ts";
 
 const API_KEY = "local-daytona-key";
@@ -36,14 +38,17 @@ async function cutShort(answer: Answer): Promise<Answer> {
   return { ...answer, body: Readable.from(half()) };
 }
 
-/**
- * Plays Daytona's main and toolbox APIs on loopback, and really runs the commands, each sandbox in bwrap. A blocked
- * sandbox has no network; an allow list is recorded, but gives the sandbox this machine's network unfiltered.
- */
-export async function startDaytonaServer() {
-  const folder = mkdtempSync(join(tmpdir(), "skillhost-daytona-"));
+export type Account = Partial<Pick<Organization, "tier" | "diskMb">>;
+
+/** Plays Daytona's main and toolbox APIs on loopback, and really runs the commands, each sandbox in bwrap. */
+export async function startDaytonaServer(account: Account = {}) {
+  const folder = mkdtempSync(join(tmpdir(), "daytona-"));
   const origin = () => `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
-  const fleet = createFleet(folder, () => `${origin()}/toolbox`);
+  const { snapshots, builds, answer: answerSnapshots } = createSnapshots(folder, origin);
+  const { secrets, answer: answerSecrets } = createSecrets();
+  const organization: Organization = { tier: 3, internet: new Map(), snapshots, secrets, ...account };
+  const fleet = createFleet(folder, organization, () => `${origin()}/toolbox`);
+  const resources = { sandbox: fleet.answer, snapshots: answerSnapshots, secret: answerSecrets };
   const requests: string[] = [];
   const faults: Fault[] = [];
 
@@ -51,12 +56,16 @@ export async function startDaytonaServer() {
     if (request.headers.authorization !== `Bearer ${API_KEY}`) return refusal(401, "Invalid credentials");
     const url = new URL(request.url!, origin());
     const [, service, id = "", ...rest] = url.pathname.split("/");
-    if (service !== "toolbox") return fleet.answer(request.method!, url, JSON.parse((await text(request)) || "{}"));
+    if (service !== "toolbox") {
+      const resource = resources[id as keyof typeof resources];
+      if (!resource) return refusal(404, `The local server does not play ${url.pathname}.`);
+      return resource(request.method!, url, JSON.parse((await text(request)) || "{}"));
+    }
     const sandbox = fleet.find(id);
     if (!sandbox) return refusal(401, "unauthorized: authentication failed");
     if (sandbox.state !== "started") return refusal(400, "bad request: no IP address found. Is the Sandbox started?");
-    sandbox.idleMinutes = 0;
-    return answerToolbox(sandbox.machine, `${request.method} /${rest.join("/")}`, request, !sandbox.networkBlockAll);
+    fleet.touch(sandbox);
+    return answerToolbox(sandbox.played.machine, `${request.method} /${rest.join("/")}`, request, fleet.envOf(sandbox));
   }
 
   async function answer(request: IncomingMessage): Promise<Answer | undefined> {
@@ -68,7 +77,7 @@ export async function startDaytonaServer() {
     if (fault.status === "cut") return cutShort(await work(request));
     if (fault.afterWork) await work(request);
     if (fault.status === "drop") return undefined;
-    const headers = fault.retryAfter ? { "retry-after": String(fault.retryAfter) } : undefined;
+    const headers = fault.retryAfter ? { "Retry-After-authenticated": String(fault.retryAfter) } : undefined;
     return { ...refusal(fault.status, "A played fault"), headers };
   }
 
@@ -86,13 +95,18 @@ export async function startDaytonaServer() {
 
   return {
     ...fleet,
+    organization,
+    internet: organization.internet,
+    snapshots,
+    builds,
+    secrets,
     env: { DAYTONA_API_KEY: API_KEY, DAYTONA_API_URL: `${origin()}/api` },
     /** Every request so far, as `METHOD /path`. */
     requests,
     fail: (fault: Fault) => void faults.push(fault),
     async close() {
       server.close().closeAllConnections();
-      await Promise.all(fleet.sandboxes.slice().map(fleet.destroy));
+      await fleet.close();
       // Commands may leave folders that even their owner cannot enter.
       execFileSync("chmod", ["-R", "u+rwX", folder]);
       await rm(folder, { recursive: true, force: true, maxRetries: 3 });

@@ -1,6 +1,4 @@
-import { createReadStream, createWriteStream, mkdirSync, statSync } from "node:fs";
 import type { IncomingMessage } from "node:http";
-import { dirname, join, posix } from "node:path";
 import { Readable } from "node:stream";
 import { json } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
@@ -15,37 +13,38 @@ export interface Answer {
 
 const BOUNDARY = "DAYTONA-FILE-BOUNDARY";
 
+export const ok = (body: unknown): Answer => ({ status: 200, body });
+
 export function refusal(statusCode: number, message: string, code?: string): Answer {
   return { status: statusCode, body: { statusCode, message, code, timestamp: new Date().toISOString() } };
 }
 
-function onDisk(machine: Machine, path: string) {
-  return join(machine.disk, posix.resolve("/home/daytona", path));
-}
-
-async function execute(machine: Machine, request: IncomingMessage, online: boolean): Promise<Answer> {
+async function execute(machine: Machine, request: IncomingMessage, env: object): Promise<Answer> {
   const { command, timeout } = (await json(request)) as { command?: string; timeout?: number };
   if (!command?.trim()) return refusal(400, "bad request: command cannot be empty or whitespace-only", "BAD_REQUEST");
-  const result = await machine.execute(command, { online, timeout });
-  if (result === "timeout") return refusal(408, "request timeout: command execution timeout", "REQUEST_TIMEOUT");
-  return result === "killed" ? refusal(502, "The sandbox closed the connection.") : { status: 200, body: result };
+  const answer = await machine.ask("POST", "", JSON.stringify({ command, timeout, env })).catch(() => undefined);
+  if (!answer) return refusal(502, "The sandbox closed the connection.");
+  const result = JSON.parse(answer.content.toString());
+  return result === "timeout"
+    ? refusal(408, "request timeout: command execution timeout", "REQUEST_TIMEOUT")
+    : ok(result);
 }
 
 async function upload(machine: Machine, request: IncomingMessage): Promise<Answer> {
   const paths = new Map<string, string>();
-  const writes: Promise<{ path: string; bytes: number }>[] = [];
+  const writes: Promise<{ path: string; error?: string }>[] = [];
   const form = busboy({ headers: request.headers });
   form.on("field", (name, value) => paths.set(name.replace(/path$/, "file"), value));
   form.on("file", (name, content) => {
     const path = paths.get(name)!;
-    mkdirSync(dirname(onDisk(machine, path)), { recursive: true });
-    const file = createWriteStream(onDisk(machine, path));
-    const written = pipeline(content, file).then(() => ({ path, bytes: file.bytesWritten }));
-    written.catch(() => {});
-    writes.push(written);
+    const written = machine.ask("PUT", path, content);
+    writes.push(written.then(({ ok, content }) => ({ path, ...(!ok && { error: `${path}: ${content.toString()}` }) })));
+    writes.at(-1)!.catch(() => form.destroy());
   });
   await pipeline(request, form);
-  return { status: 200, body: { files: await Promise.all(writes) } };
+  const files = await Promise.all(writes);
+  const errors = files.flatMap(({ error }) => error ?? []);
+  return errors.length > 0 ? { status: 400, body: { errors } } : ok({ files });
 }
 
 async function download(machine: Machine, request: IncomingMessage): Promise<Answer> {
@@ -54,14 +53,13 @@ async function download(machine: Machine, request: IncomingMessage): Promise<Ans
     `--${BOUNDARY}\r\nContent-Disposition: form-data; name="${name}"; filename="${path}"\r\nContent-Type: ${type}\r\n\r\n`;
   async function* parts() {
     for (const path of paths) {
-      const stat = statSync(onDisk(machine, path), { throwIfNoEntry: false });
-      if (stat?.isFile()) {
-        yield head("file", path, "application/octet-stream");
-        yield* createReadStream(onDisk(machine, path));
-      } else {
-        const { body } = stat
-          ? refusal(400, `invalid file path: path points to a directory: ${path}`, "INVALID_FILE_PATH")
-          : refusal(404, `file not found: ${path}`, "FILE_NOT_FOUND");
+      const { ok, content } = await machine.ask("GET", path);
+      if (ok) yield* [head("file", path, "application/octet-stream"), content];
+      else {
+        const { body } =
+          content.toString() === "EISDIR"
+            ? refusal(400, `invalid file path: path points to a directory: ${path}`, "INVALID_FILE_PATH")
+            : refusal(404, `file not found: ${path}`, "FILE_NOT_FOUND");
         yield head("error", path, "application/json; charset=utf-8") + JSON.stringify(body);
       }
       yield "\r\n";
@@ -72,14 +70,14 @@ async function download(machine: Machine, request: IncomingMessage): Promise<Ans
   return { status: 200, body: Readable.from(parts()), headers };
 }
 
-function makeFolder(machine: Machine, request: IncomingMessage): Answer {
-  mkdirSync(onDisk(machine, new URLSearchParams(request.url!.split("?")[1]).get("path")!), { recursive: true });
-  return { status: 201, body: {} };
+async function makeFolder(machine: Machine, request: IncomingMessage): Promise<Answer> {
+  const { ok, content } = await machine.ask("MKCOL", new URLSearchParams(request.url!.split("?")[1]).get("path")!);
+  return ok ? { status: 201, body: {} } : refusal(400, content.toString());
 }
 
-/** The routes of the toolbox API that skillhost and its example use. */
-export function answerToolbox(machine: Machine, route: string, request: IncomingMessage, online: boolean) {
-  if (route === "POST /process/execute") return execute(machine, request, online);
+/** The routes of the toolbox API that skillhost and its example use. `env` is that of new processes. */
+export function answerToolbox(machine: Machine, route: string, request: IncomingMessage, env: object) {
+  if (route === "POST /process/execute") return execute(machine, request, env);
   if (route === "POST /files/folder") return makeFolder(machine, request);
   if (route === "POST /files/bulk-upload") return upload(machine, request);
   if (route === "POST /files/bulk-download") return download(machine, request);

@@ -2,23 +2,35 @@ import { z } from "zod";
 
 const count = z.int().positive();
 
+const REPLACED: Record<string, string> = {
+  snapshot: "skillhost builds a snapshot of its own. Name the image to build it on under sandbox.daytona.image",
+  memory_gb: "Set sandbox.memory_mb",
+  disk_gb: "Set sandbox.disk_mb",
+  max_workspace_mb: "Set sandbox.disk_mb",
+  stop_after_minutes: "Set sandbox.idle_minutes",
+};
+
 export const daytonaSettings = z
-  .strictObject({
-    snapshot: z.string().optional().describe("A Daytona snapshot to start from. Default: Daytona's own."),
-    image: z.string().optional().describe("A container image to start from, instead of a snapshot."),
-    cpu: count.optional().describe("Cores for each sandbox. Needs `image`."),
-    memory_gb: count.optional().describe("Memory for each sandbox. Needs `image`."),
-    disk_gb: count.optional().describe("Disk for each sandbox. Needs `image`."),
-    region: z.string().optional().describe("Such as `us` or `eu`. Default: DAYTONA_TARGET, else the organization's."),
-    max_sandboxes: count.default(64).describe("How many threads' sandboxes this server keeps running at once."),
-    start_timeout_seconds: count.default(300).describe("How long a sandbox may take to build and start."),
-    stop_after_minutes: count.default(5).describe("An idle sandbox is stopped after this."),
-    delete_after_minutes: count.default(60).describe("A stopped sandbox is deleted after this. Its workspace is kept."),
-    max_workspace_mb: count.default(1024).describe("How much of one thread's workspace is kept in the database."),
-  })
-  .refine((it) => !(it.image && it.snapshot), "Set `image` or `snapshot`, not both.")
-  .refine(
-    (it) => it.image || !(it.cpu || it.memory_gb || it.disk_gb),
-    "`cpu`, `memory_gb` and `disk_gb` need `image`: a snapshot has its own size.",
+  .strictObject(
+    {
+      image: z
+        .string()
+        .regex(/^\S+$/, "Expected the name of a container image")
+        .default("node:22-bookworm-slim")
+        .describe("The Debian or Ubuntu image on which the sandboxes' snapshot is built."),
+      cpu: count.default(1).describe("Cores for each sandbox."),
+      region: z.string().optional().describe("Such as `us` or `eu`. Default: DAYTONA_TARGET, else the organization's."),
+      max_sandboxes: count.default(64).describe("How many sandboxes this deployment keeps running at once."),
+      start_timeout_seconds: count.default(300).describe("How long a sandbox may take to start."),
+      delete_after_minutes: count
+        .default(60)
+        .describe("A stopped sandbox is deleted after this. Its workspace is kept."),
+    },
+    {
+      error(issue) {
+        const keys = issue.code === "unrecognized_keys" ? issue.keys.filter((key) => Object.hasOwn(REPLACED, key)) : [];
+        return keys.map((key) => `${key} no longer exists. ${REPLACED[key]}.`).join(" ") || undefined;
+      },
+    },
   )
   .prefault({});

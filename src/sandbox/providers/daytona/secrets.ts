@@ -1,0 +1,59 @@
+import { createHmac } from "node:crypto";
+import type { Daytona } from "@daytona/sdk";
+import type { Secret } from "../../egress/grants.ts";
+import type { ProviderOptions } from "../../provider.ts";
+import { listOf, secretsOf } from "./network.ts";
+import { unless, withRetries } from "./retry.ts";
+
+type Stored = Pick<Secret, "name" | "value" | "hosts">;
+
+/** No server has this name. */
+export const NOWHERE = "nowhere.invalid";
+/** A sandbox that is created with no secret must restart before it can take one, so it gets this one, which is void. */
+const VOID: Stored = { name: "SKILLHOST_NO_SECRET", value: "skillhost-no-secret", hosts: [NOWHERE] };
+
+/** The granted secrets, as Secrets of the Daytona organization. */
+export interface Vault {
+  /** Stores those that are not there yet, and gives what to attach to a sandbox: a Secret's name for each variable. */
+  store(secrets: Stored[]): Promise<Record<string, string>>;
+  /** Deletes this deployment's Secrets that the settings no longer grant. */
+  collect(): Promise<void>;
+}
+
+export function createVault(daytona: Daytona, deployment: string, { config, env }: ProviderOptions): Vault {
+  const prefix = `skillhost-${deployment}-`;
+  const stored = new Set<string>();
+  // A new value gets a new name. The hash has a key, so that a name cannot be used to check guesses at the value.
+  const nameOf = ({ value, hosts }: Omit<Stored, "name">): string =>
+    prefix +
+    createHmac("sha256", env.DAYTONA_API_KEY ?? "")
+      .update(JSON.stringify([value, listOf(hosts, "name")]))
+      .digest("hex")
+      .slice(0, 24);
+
+  return {
+    async store(secrets) {
+      const all = [VOID, ...secrets];
+      for (const { value, hosts } of all) {
+        const secret = { name: nameOf({ value, hosts }), value, hosts: listOf(hosts, "name") };
+        if (!stored.has(secret.name)) await withRetries(() => daytona.secret.create(secret)).catch(unless(409));
+        stored.add(secret.name);
+      }
+      return Object.fromEntries(all.map((secret) => [secret.name, nameOf(secret)]));
+    },
+
+    async collect() {
+      const granted = config.grants.flatMap((grant) =>
+        secretsOf(grant).map(([, variable]) => ({ value: env[variable]?.trim() ?? "", hosts: grant.hosts })),
+      );
+      const kept = new Set([VOID, ...granted].map(nameOf));
+      // A replica with other settings may have deleted some.
+      stored.clear();
+      // A key that may not manage Secrets has stored none. What is past the first page waits for the next sweep.
+      const page = await withRetries(() => daytona.secret.list({ name: prefix, limit: 200 })).catch(unless(403));
+      for (const { id, name } of page?.items ?? [])
+        if (name.startsWith(prefix) && !kept.has(name))
+          await withRetries(() => daytona.secret.delete(id)).catch(unless(404));
+    },
+  };
+}
