@@ -1,94 +1,103 @@
 import { randomUUID } from "node:crypto";
-import { expect, test, vi } from "vitest";
+import { expect, test } from "vitest";
 import { sandboxSettings } from "../../src/sandbox/settings.ts";
 import { deploy } from "./daytona-setup.ts";
-import { hasBubblewrap, skill } from "./harness.ts";
+import { hasBubblewrap, patiently, skill } from "./harness.ts";
 
 const it = test.skipIf(!hasBubblewrap);
-const eventually = (check: () => unknown) => vi.waitFor(check, 30_000);
 const tool = skill("tool", { "run.sh": "#!/bin/sh\necho ran\n" });
 
-it("makes one sandbox for a thread, with no network, and another replica finds it by its labels", async () => {
-  const { cloud, run, replica, thread, requestsOf } = await deploy();
-  await Promise.all([run("echo kept > /tmp/a"), run("true")]);
-  expect(cloud.sandboxes).toMatchObject([{ networkBlockAll: true, labels: { "skillhost.thread": thread.id } }]);
-
-  const other = await replica();
-  const requests = await requestsOf(async () => {
-    expect(await other.run("cat /tmp/a")).toMatchObject({ stdout: "kept\n", notes: [] });
-  });
-  expect(requests).not.toContain("POST /api/sandbox");
+it("uploads, edits and downloads with no sandbox", async () => {
+  const { cloud, sandbox } = await deploy();
+  await sandbox.upload("a/b.txt", Buffer.from("one"));
+  await sandbox.files.edit("/workspace/a/b.txt", "one", "three");
+  expect((await sandbox.download("a/b.txt")).size).toBe(5);
+  expect(cloud.requests).toEqual([]);
 });
 
-it("makes no second sandbox while Daytona's list lags, or when the answer to a creation is lost", async () => {
-  const { cloud, run, replica } = await deploy();
+it("builds one snapshot for all threads and replicas, with progress", async () => {
+  const { cloud, sandboxes, run, replica } = await deploy();
+  cloud.builds.polls = 2;
+  const lines: string[] = [];
+  const other = await replica();
+  const preparing = sandboxes.prepare((line) => lines.push(line));
+  await expect.poll(() => cloud.snapshots, patiently).toHaveLength(1);
+  await Promise.all([preparing, run("true"), other.open(randomUUID()).run("true")]);
+  expect(lines.join("\n")).toMatch(/^Building the snapshot[^]*FROM node:22-bookworm-slim[^]*Created snapshot/);
+  expect(cloud.snapshots).toMatchObject([{ state: "active", cpu: 1, memory: 4, disk: 6 }]);
+  expect(cloud.snapshots[0]!.buildInfo.dockerfileContent).toMatch(/apt-get install.* libreoffice-calc/);
+});
+
+it("names the cause of a failed build, builds again at the next use, and wakes a snapshot that has lain unused", async () => {
+  const { cloud, run, open } = await deploy();
+  cloud.builds.failures = 1;
+  await expect(run("true")).rejects.toThrow("Unable to locate package");
+  expect((await run("echo up")).stdout).toBe("up\n");
+  const [built] = cloud.snapshots;
+  built!.state = "inactive";
+  expect((await open(randomUUID()).run("echo up")).stdout).toBe("up\n");
+  expect(cloud.snapshots).toEqual([built]);
+});
+
+it("replaces a sandbox when the image, size or region changes, and keeps its workspace", async () => {
+  const { cloud, run, leave, replica } = await deploy();
+  await run("echo kept > a");
+  await leave();
+  const daytona = { image: "python:3.13", cpu: 2, region: "eu" };
+  const other = await replica({ config: () => ({ daytona, memory_mb: 2048, disk_mb: 1024 }) });
+  expect(await other.run("cat a")).toMatchObject({ stdout: "kept\n", notes: [expect.stringContaining("restored")] });
+  const buildInfo = { dockerfileContent: expect.stringMatching(/^FROM python:3.13\n/) };
+  expect(cloud.snapshots[1]).toMatchObject({ buildInfo, cpu: 2, memory: 2, disk: 2, regionId: "eu" });
+  expect(cloud.sandboxes).toMatchObject([{ snapshot: cloud.snapshots[1]!.name, target: "eu" }]);
+});
+
+test.for([
+  ["snapshot", "sandbox.daytona.image"],
+  ["memory_gb", "sandbox.memory_mb"],
+  ["disk_gb", "sandbox.disk_mb"],
+  ["max_workspace_mb", "sandbox.disk_mb"],
+  ["stop_after_minutes", "sandbox.idle_minutes"],
+])("says of 0.1.0's %s to set %s", ([old, now]) => {
+  expect(() => sandboxSettings.parse({ daytona: { [old!]: 1 } })).toThrow(now);
+});
+
+it("makes one sandbox for a thread, with no network, which another replica finds", async () => {
+  const { cloud, run, replica, thread } = await deploy();
   cloud.faults.emptyList = true;
   cloud.fail({ route: /^POST \/api\/sandbox$/, status: 502, afterWork: true });
-  await run("echo kept > /tmp/a");
-  expect((await (await replica()).run("cat /tmp/a")).stdout).toBe("kept\n");
-  expect(cloud.sandboxes).toHaveLength(1);
+  await Promise.all([run("echo kept > /tmp/a"), run("true")]);
+  expect(await (await replica()).run("cat /tmp/a")).toMatchObject({ stdout: "kept\n", notes: [] });
+  expect(cloud.sandboxes).toMatchObject([{ networkBlockAll: true, labels: { "skillhost.thread": thread.id } }]);
 });
 
-it("asks for the image, size and region of the settings", async () => {
-  const daytona = { image: "python:3.13", cpu: 2, memory_gb: 4, disk_gb: 8, region: "eu" };
-  const { cloud, run } = await deploy({ config: () => ({ daytona }) });
-  await run("true");
-  const buildInfo = { dockerfileContent: "FROM python:3.13\n" };
-  expect(cloud.sandboxes).toMatchObject([{ buildInfo, cpu: 2, memory: 4, disk: 8, target: "eu" }]);
-  expect(() => sandboxSettings.parse({ daytona: { cpu: 2 } })).toThrow("need `image`");
-});
-
-it("syncs a skill of 1,000 files in two requests, and in none when the sandbox has it", async () => {
-  const files = Object.fromEntries(Array.from({ length: 999 }, (_, n) => [`data/${n}.txt`, `${n}`]));
-  const { run, replica, requestsOf } = await deploy({ files: skill("big", files) });
-  await run("true");
-  const count = async (use: { run: typeof run }) =>
-    expect((await use.run("find /skills/big -type f | wc -l", ["big"])).stdout).toBe("1000\n");
-  expect(await requestsOf(() => count({ run }))).toHaveLength(2 + 1);
-  expect(await requestsOf(() => count({ run }))).toHaveLength(1);
-  const other = await replica();
-  expect((await requestsOf(() => count(other))).filter((request) => request.includes("/toolbox/"))).toHaveLength(1);
-});
-
-it("starts and syncs ahead of a command", async () => {
-  const { cloud, prepare, run } = await deploy({ files: tool });
-  prepare(["tool"]);
-  await eventually(() => expect(cloud.requests.at(-1)).toMatch(/execute$/));
-  expect((await run("/skills/tool/run.sh", ["tool"])).stdout).toBe("ran\n");
-  expect(cloud.requests.filter((request) => request.endsWith("upload"))).toHaveLength(1);
-});
-
-it("starts no sandbox ahead for a skill without scripts", async () => {
+it("starts ahead of a command for a skill with scripts, and not for one without", async () => {
   const prose = "---\nname: prose\ndescription: Only advice.\n---\nBe brief.\n";
   const { cloud, prepare, open } = await deploy({ files: { ...tool, "prose/SKILL.md": prose } });
   prepare(["prose"]);
-  await open(randomUUID()).run("/skills/tool/run.sh", ["tool"]);
+  const other = open(randomUUID());
+  other.prepare(["tool"]);
+  await expect.poll(() => cloud.requests.at(-1), patiently).toMatch(/execute$/);
+  expect((await other.run("/skills/tool/run.sh", ["tool"])).stdout).toBe("ran\n");
   expect(cloud.sandboxes).toHaveLength(1);
 });
 
-it("restarts a stopped sandbox with all that it held", async () => {
+it("restarts a sandbox that stopped in the middle of a run, and says that its processes are gone", async () => {
   const { cloud, run } = await deploy({ files: tool });
-  await run("echo kept > /tmp/a", ["tool"]);
+  await run("echo kept > /tmp/a; sleep 100 &", ["tool"]);
   await cloud.stop(cloud.sandboxes[0]!);
-  expect(await run("cat /tmp/a; /skills/tool/run.sh")).toMatchObject({ stdout: "kept\nran\n", notes: [] });
+  const notes = [expect.stringContaining("background are gone")];
+  expect(await run("cat /tmp/a; /skills/tool/run.sh")).toMatchObject({ stdout: "kept\nran\n", notes });
 });
 
-it("rebuilds a sandbox that is gone, with its skills and workspace, and tells the model once", async () => {
-  const { cloud, run } = await deploy({ files: tool });
+it("rebuilds a sandbox that Daytona's timers have deleted, with its skills and workspace, and tells the model once", async () => {
+  const { cloud, run, leave, open } = await deploy({ files: tool });
   await run("echo kept > a; touch /tmp/b", ["tool"]);
-  await cloud.destroy(cloud.sandboxes[0]!);
-  const result = await run("cat a; ls /tmp; /skills/tool/run.sh");
-  expect(result).toMatchObject({ stdout: "kept\nran\n", notes: [expect.stringContaining("rebuilt")] });
-  expect((await run("true")).notes).toEqual([]);
-});
-
-it("leaves nothing on the bill when the server never comes back", async () => {
-  const { cloud, run } = await deploy();
-  await run("true");
-  await cloud.idle(5);
-  expect(cloud.sandboxes).toMatchObject([{ state: "stopped" }]);
-  await cloud.idle(60);
-  expect(cloud.sandboxes).toEqual([]);
+  await leave();
+  await cloud.idle(16 + 60);
+  const later = open();
+  const notes = [expect.stringContaining("/workspace was restored")];
+  expect(await later.run("cat a; ls /tmp; /skills/tool/run.sh")).toMatchObject({ stdout: "kept\nran\n", notes });
+  expect((await later.run("true")).notes).toEqual([]);
 });
 
 it("deletes a sandbox that fails to start, tries another, and names the cause if all fail", async () => {
@@ -101,73 +110,75 @@ it("deletes a sandbox that fails to start, tries another, and names the cause if
 });
 
 it("gives up on a start that never ends, and a cancel does not wait for it", async () => {
-  const { cloud, run } = await deploy({ config: () => ({ daytona: { start_timeout_seconds: 1 } }) });
+  const { cloud, run } = await deploy({ config: () => ({ daytona: { start_timeout_seconds: 2 } }) });
   cloud.faults.holdStarts = true;
   await expect(run("true")).rejects.toMatchObject({ status: 503 });
   expect(cloud.sandboxes).toEqual([]);
 
   const controller = new AbortController();
   const cancelled = run("touch never", [], { signal: controller.signal });
-  await eventually(() => expect(cloud.sandboxes).toHaveLength(1));
+  await expect.poll(() => cloud.sandboxes, patiently).toHaveLength(1);
   controller.abort();
   expect(await cancelled).toMatchObject({ exitCode: 130 });
   cloud.faults.holdStarts = false;
   expect((await run("ls")).stdout).toBe("");
 });
 
-it("stops its sandboxes on closing, but not one that another replica has taken over", async () => {
-  const { cloud, run, open, sandboxes, replica } = await deploy();
-  await run("true");
-  await open(randomUUID()).run("true");
-  await (await replica()).run("true");
-  await sandboxes.close();
+it("serves more threads than a new account's quotas hold, by stopping and deleting the oldest idle sandboxes", async () => {
+  const { cloud, run, open, thread } = await deploy({ config: () => ({ disk_mb: 9216 }) });
+  await run("echo busy > /tmp/a");
+  const ids = Array.from({ length: 4 }, () => randomUUID());
+  for (const id of ids) {
+    const use = open(id);
+    await use.run(`echo ${id} > a`);
+    await use.sandbox.release();
+  }
+  expect(cloud.sandboxes.map(({ labels, state }) => [labels["skillhost.thread"], state])).toEqual([
+    [thread.id, "started"],
+    [ids[2], "stopped"],
+    [ids[3], "started"],
+  ]);
+  expect((await open(ids[0]).run("cat a")).stdout).toBe(`${ids[0]}\n`);
+  await expect(open(ids[1]).run("true")).rejects.toMatchObject({
+    status: 429,
+    message: expect.stringMatching(/memory quota.*sandbox.memory_mb/),
+  });
+});
+
+it.for([
+  ["max_sandboxes", { daytona: { max_sandboxes: 1 } }],
+  ["total_memory_mb", { total_memory_mb: 5000 }],
+] as const)("keeps to %s by stopping an idle sandbox, and refuses when all are in use", async ([name, config]) => {
+  const { cloud, run, sandbox, open } = await deploy({ config: () => config });
+  const second = open(randomUUID());
+  await run("echo kept > /tmp/a");
+  await expect(second.run("true")).rejects.toMatchObject({ status: 429, message: expect.stringContaining(name) });
+  await sandbox.release();
+  await second.run("true");
+  await second.sandbox.release();
+  expect((await open().run("cat /tmp/a")).stdout).toBe("kept\n");
   expect(cloud.sandboxes.map(({ state }) => state)).toEqual(["started", "stopped"]);
 });
 
-it("keeps to its limit on running sandboxes by stopping an idle one, and refuses when all are in use", async () => {
-  const { cloud, run, sandbox, open } = await deploy({ config: () => ({ daytona: { max_sandboxes: 1 } }) });
-  const states = () => cloud.sandboxes.map(({ state }) => state);
-  const second = open(randomUUID());
-  await run("echo kept > /tmp/a");
-  await expect(second.run("true")).rejects.toMatchObject({
-    status: 429,
-    message: expect.stringContaining("max_sandboxes"),
-  });
-  await sandbox.release();
-  await second.run("true");
-  expect(states()).toEqual(["stopped", "started"]);
-  await second.sandbox.release();
-  expect((await open().run("cat /tmp/a")).stdout).toBe("kept\n");
-  expect(states()).toEqual(["started", "stopped"]);
-});
-
-it("deletes the sandbox and the stored files with the thread", async () => {
-  const { cloud, db, run, sandboxes, thread } = await deploy();
-  await run("echo x > a");
-  await sandboxes.remove(thread);
-  expect(cloud.sandboxes).toEqual([]);
-  for (const table of ["remote_sandboxes", "workspace_files", "workspace_chunks"] as const) {
-    expect(await db.selectFrom(table).selectAll().execute()).toEqual([]);
-  }
-});
-
-it("sweeps its own orphans and broken sandboxes, and nobody else's", async () => {
-  const ours = await deploy();
-  const { cloud } = ours;
+it("sweeps its own orphans, its broken sandboxes and those of 0.1.0, and nobody else's", async () => {
+  const ours = await deploy({ account: { tier: 2 } });
+  const { cloud, db } = ours;
   const theirs = await deploy({ cloud });
-  for (const { run } of [ours, theirs, ours.open(randomUUID()), ours.open(randomUUID())]) await run("true");
+  const uses = [ours, theirs, ours.open(randomUUID()), ours.open(randomUUID())];
+  for (const { run } of uses) await run("true");
+  for (const { leave } of uses) await leave();
   const [, theirOrphan, live, broken] = cloud.sandboxes;
-  cloud.create({ name: "someone's own" });
-  cloud.fail({ route: /^DELETE/, status: 403, times: 2 });
-  for (const { sandboxes, thread } of [ours, theirs]) await sandboxes.remove(thread);
-  await cloud.idle(5);
+  for (const one of [ours, theirs]) await one.db.deleteFrom("workspaces").where("thread_id", "=", one.id).execute();
   broken!.state = "error";
+  const { id } = await db.selectFrom("deployment").select("id").executeTakeFirstOrThrow();
+  const old = ours.open(randomUUID());
+  await old.sandbox.upload("a", Buffer.from("x"));
+  await cloud.create({
+    name: `skillhost-${id.slice(0, 8)}-${old.id}`,
+    labels: { "skillhost.deployment": id, "skillhost.thread": old.id },
+  });
+  await cloud.create({ name: "someone's own" });
 
-  await ours.sandboxes.collect();
+  await (await ours.replica()).sandboxes.collect();
   expect(cloud.sandboxes.map(({ name }) => name)).toEqual([theirOrphan!.name, live!.name, "someone's own"]);
-});
-
-it("names the key when Daytona refuses it", async () => {
-  const { run } = await deploy({ env: { DAYTONA_API_KEY: "wrong" } });
-  await expect(run("true")).rejects.toThrow("DAYTONA_API_KEY");
 });

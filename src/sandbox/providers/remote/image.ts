@@ -1,6 +1,6 @@
 import { gzipSync } from "node:zlib";
 import { quote } from "../../../shell/quote.ts";
-import { installCommand } from "../../environment/installs.ts";
+import { installCommand } from "../../environment/install-command.ts";
 import { packagesOf, type Part, SITE_HOOK, type StandardSet } from "../../environment/standard-set.ts";
 import { keyOf } from "../../folder-cache.ts";
 import { HOME, MEMORIES, PACKAGES, STATE, VENDOR_FOLDERS, VENV, WORKSPACE } from "../../provider.ts";
