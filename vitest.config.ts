@@ -4,7 +4,7 @@ const usesDatabase = [
   "test/{access,agent,db,deploy,http,registry,runs}/**/*.test.ts",
   "test/sandbox/workspace.test.ts",
   "test/evals/!(eval-command).test.ts",
-  "test/sandbox/daytona-lifecycle.test.ts",
+  "test/sandbox/daytona-{lifecycle,upgrade}.test.ts",
 ];
 // Files share a worker's modules, since importing LangChain and compiling it anew is most of a short file's time.
 const shared = { testTimeout: 60_000, hookTimeout: 60_000, isolate: false };

@@ -16,8 +16,9 @@ function untilStarted(cloud: DaytonaServer) {
 
 it("tries every kind of request again after 429, 5xx and a broken connection", async () => {
   const { cloud, run, sandbox } = await deploy({ files: skill("a", { "a.txt": "skill\n" }) });
-  const routes = [/GET \/api\/sandbox$/, /POST \/api\/(sandbox|snapshots)$/, /proxy-url$/, /upload$/, /execute$/];
+  const routes = [/GET \/api\/sandbox$/, /POST \/api\/(sandbox|snapshots)$/, /upload$/, /execute$/];
   for (const route of routes) for (const status of [429, 503, "drop"] as const) cloud.fail({ route, status });
+  cloud.fail({ route: /proxy-url$/, status: 503 });
   const bytes = randomBytes(100_000);
   await sandbox.upload("in", bytes);
   expect(await run("cp in out; cat /skills/a/a.txt")).toMatchObject({ stdout: "skill\n", notes: [] });

@@ -15,7 +15,7 @@ it("uploads, edits and downloads with no sandbox", async () => {
   expect(cloud.requests).toEqual([]);
 });
 
-it("builds one snapshot for all threads and replicas, with progress", async () => {
+it("builds its snapshots once for all threads and replicas, with progress", async () => {
   const { cloud, sandboxes, run, replica } = await deploy();
   cloud.builds.polls = 2;
   const lines: string[] = [];
@@ -24,7 +24,7 @@ it("builds one snapshot for all threads and replicas, with progress", async () =
   await expect.poll(() => cloud.snapshots, patiently).toHaveLength(1);
   await Promise.all([preparing, run("true"), other.open(randomUUID()).run("true")]);
   expect(lines.join("\n")).toMatch(/^Building the snapshot[^]*FROM node:22-bookworm-slim[^]*Created snapshot/);
-  expect(cloud.snapshots).toMatchObject([{ state: "active", cpu: 1, memory: 4, disk: 6 }]);
+  expect(cloud.snapshots).toMatchObject([4, 2].map((memory) => ({ state: "active", cpu: 1, memory, disk: 6 })));
   expect(cloud.snapshots[0]!.buildInfo.dockerfileContent).toMatch(/apt-get install.* libreoffice-calc/);
 });
 
@@ -179,6 +179,6 @@ it("sweeps its own orphans, its broken sandboxes and those of 0.1.0, and nobody 
   });
   await cloud.create({ name: "someone's own" });
 
-  await (await ours.replica()).sandboxes.collect();
+  await ours.sandboxes.collect();
   expect(cloud.sandboxes.map(({ name }) => name)).toEqual([theirOrphan!.name, live!.name, "someone's own"]);
 });

@@ -78,6 +78,15 @@ it("holds a sandbox to the indexes as soon as the tier allows, and closes it whe
   expect((await (await replica({ config: () => ({}) })).run(reach("index.test"))).stdout).toBe("blocked\n");
 });
 
+it("installs on a new account while two threads hold their sandboxes", { timeout: 180_000 }, async () => {
+  const files = skill("a", { "requirements.txt": "tiny==1.0\n", "package.json": '{"dependencies":{"tiny":"1"}}' });
+  const { cloud, run, open } = await deploy({ files, env });
+  await publish(cloud);
+  await Promise.all([run("true"), open(randomUUID()).run("true")]);
+  const use = `python3 -c 'import tiny; print(tiny.VERSION)'; node -p 'require("tiny")'`;
+  expect(await run(use, ["a"])).toMatchObject({ stdout: "1.0\ntiny module\n", notes: [] });
+});
+
 it("says that an index on the server's own network is out of reach", async () => {
   const index = await startPackageIndex();
   const { run } = await deploy({ files: skill("a", { "requirements.txt": "tiny\n" }), env: index.env });

@@ -4,18 +4,11 @@ import { WORKSPACE } from "../provider.ts";
 import { missingFileNote } from "./skill-paths.ts";
 import type { Chosen } from "./skill-sync.ts";
 
-const FOLDER_VARIABLES = [
-  "SKILL_DIR",
-  "CLAUDE_SKILL_DIR",
-  "SKILL_ROOT",
-  "SKILL_PATH",
-  "SKILL_BASE_DIR",
-];
+const FOLDER_VARIABLES = ["SKILL_DIR", "CLAUDE_SKILL_DIR", "SKILL_ROOT", "SKILL_PATH", "SKILL_BASE_DIR"];
 
 /** The relative paths that a command spells out, alone or after a variable. */
 function pathsIn(command: string): string[] {
-  const words =
-    command.replace(/\$\w+/g, " ").match(/[\p{L}\p{N}_./-]+/gu) ?? [];
+  const words = command.replace(/\$\w+/g, " ").match(/[\p{L}\p{N}_./-]+/gu) ?? [];
   return words.map((word) => word.replace(/^\.?\//, ""));
 }
 
@@ -23,37 +16,22 @@ function pathsIn(command: string): string[] {
 export function ownerFirst(chosen: Chosen[], command: string): Chosen[] {
   if (chosen.length < 2) return chosen;
   const paths = pathsIn(command);
-  const named = chosen.filter(({ skill }) =>
-    command.includes(`skills/${skill.name}`),
-  );
-  const owner = (
-    named.length > 0 && !/SKILL_|PLUGIN_ROOT|baseDir|skill[-_]dir/.test(command)
-      ? named
-      : chosen
-  ).find(({ profile }) =>
-    paths.some(
-      (path) => profile.paths.has(path) || profile.paths.has(`scripts/${path}`),
-    ),
+  const named = chosen.filter(({ skill }) => command.includes(`skills/${skill.name}`));
+  const owner = (named.length > 0 && !/SKILL_|PLUGIN_ROOT|baseDir|skill[-_]dir/.test(command) ? named : chosen).find(
+    ({ profile }) => paths.some((path) => profile.paths.has(path) || profile.paths.has(`scripts/${path}`)),
   );
   return owner ? [owner, ...chosen.filter((other) => other !== owner)] : chosen;
 }
 
 /** `name` is the skill whose folders they stand for, if any is in use. */
-export function folderVariables(
-  name: string | undefined,
-  command: string,
-): Record<string, string> {
+export function folderVariables(name: string | undefined, command: string): Record<string, string> {
   if (name === undefined) return FIXED_FOLDERS;
   const folder = folderOfSkill(name);
   return {
     ...FIXED_FOLDERS,
-    ...Object.fromEntries(
-      FOLDER_VARIABLES.map((variable) => [variable, folder]),
-    ),
+    ...Object.fromEntries(FOLDER_VARIABLES.map((variable) => [variable, folder])),
     // A plugin keeps its skills under skills/, and a plugin of one skill is that skill's folder.
-    CLAUDE_PLUGIN_ROOT: /CLAUDE_PLUGIN_ROOT\}?"?\/skills\//.test(command)
-      ? "/."
-      : folder,
+    CLAUDE_PLUGIN_ROOT: /CLAUDE_PLUGIN_ROOT\}?"?\/skills\//.test(command) ? "/." : folder,
     CLAUDE_PLUGIN_DATA: dataFolderOf(name),
   };
 }
@@ -66,11 +44,7 @@ export function importableFolders(chosen: Chosen[]): string[] {
 }
 
 /** What to tell the model when a command seems to have tripped over the skill's folder. */
-export function folderNotes(
-  output: string,
-  failed: boolean,
-  chosen: Chosen[],
-): string[] {
+export function folderNotes(output: string, failed: boolean, chosen: Chosen[]): string[] {
   const [owner] = chosen;
   if (!owner) return [];
   const folder = folderOfSkill(owner.skill.name);
@@ -83,17 +57,12 @@ export function folderNotes(
         (line.includes("/skills/") && /Permission denied|EACCES/.test(line)),
     );
   // A relative path in it is the skill's too, since every other working folder can be written.
-  if (
-    refusal &&
-    (refusal.includes("/skills/") || !/(^|[\s'"])\//.test(refusal))
-  ) {
+  if (refusal && (refusal.includes("/skills/") || !/(^|[\s'"])\//.test(refusal))) {
     return [
       `A skill's folder is read-only. If it must be written to, copy it to the workspace and run it there: cp -r ${folder} ${WORKSPACE}/ && cd ${WORKSPACE}/${owner.skill.name}`,
     ];
   }
   // A pipe or a later command hides the failure of an earlier one.
-  const missing =
-    (failed || output.includes("No such file or directory")) &&
-    missingFileNote(output, chosen);
+  const missing = (failed || output.includes("No such file or directory")) && missingFileNote(output, chosen);
   return missing ? [missing] : [];
 }

@@ -14,7 +14,7 @@ async function execute({ command, env, timeout }) {
   child.stdout.on("data", (chunk) => output.push(chunk));
   child.stdin.on("error", () => {}).end(command);
   let isLate = false;
-  const timer = timeout && setTimeout(() => (isLate = process.kill(-child.pid, "SIGKILL")), timeout * 1000);
+  const timer = timeout && setTimeout(() => (isLate = process.kill(-Number(child.pid), "SIGKILL")), timeout * 1000);
   const exitCode = await new Promise((resolve) => child.on("close", resolve));
   clearTimeout(timer);
   return isLate ? "timeout" : { exitCode: exitCode ?? -1, result: Buffer.concat(output).toString() };

@@ -79,12 +79,15 @@ export async function startFirewall(
   }
 
   const server = createServer((request, response) => void forward(request, response).catch(() => response.destroy()));
-  server.on("connect", async (request, socket) => {
+  server.on("connect", (request, socket) => {
     socket.on("error", () => {});
     const [host = "", port] = request.url!.split(":");
-    const identity = await certify(host, await authority);
-    socket.write("HTTP/1.1 200 OK\r\n\r\n");
-    server.emit("connection", port === "80" ? socket : new TLSSocket(socket, { isServer: true, ...identity }));
+    void authority
+      .then((issuer) => certify(host, issuer))
+      .then((identity) => {
+        socket.write("HTTP/1.1 200 OK\r\n\r\n");
+        server.emit("connection", port === "80" ? socket : new TLSSocket(socket, { isServer: true, ...identity }));
+      });
   });
   server.listen(join(folder, "proxy"));
   return () => server.close().closeAllConnections();

@@ -32,7 +32,11 @@ export function connect(
 
   async function execute(command: string): ReturnType<Backend["execute"]> {
     shell ??= await DaytonaSandbox.fromId(sandbox.id, { auth });
-    const answer = await within(ANSWER_MS, shell.execute(command));
+    const answer = await within(ANSWER_MS, shell.execute(command)).catch((error: unknown) => {
+      // Its SDK remembers a failure to find the toolbox for ever.
+      shell = undefined;
+      throw error;
+    });
     if (!answer) throw new DaytonaConnectionError("the sandbox did not answer");
     return answer;
   }

@@ -9,11 +9,12 @@ export const THREAD_LABEL = "skillhost.thread";
 const DEPLOYMENT_LABEL = "skillhost.deployment";
 const START_ATTEMPTS = 3;
 /** A sandbox that has just been used is let go within this time. */
-const ROOM_WAIT = { tries: 6, ms: 500 };
+const ROOM_WAIT_MS = 3000;
 
 export type Parameters = CreateSandboxBaseParams & { snapshot?: string };
 
 export const isBroken = ({ state }: Sandbox): boolean => state === "error" || state === "build_failed";
+const isThreads = ({ labels }: Pick<Parameters, "labels">): boolean => Boolean(labels?.[THREAD_LABEL]);
 const isGone = ({ state }: Sandbox): boolean => state === "destroying" || state === "destroyed";
 export const usedMs = ({ lastActivityAt, updatedAt }: Sandbox): number =>
   Date.parse(lastActivityAt ?? updatedAt ?? "") || Date.now();
@@ -59,7 +60,7 @@ export class Cloud {
     const timeout = settings.start_timeout_seconds;
     for (let attempt = 1; ; attempt++) {
       try {
-        return await this.withRoom(() => this.daytona.create(all, { timeout })).catch(async (error: unknown) => {
+        return await this.withRoom(all, () => this.daytona.create(all, { timeout })).catch(async (error: unknown) => {
           // A conflict means that an earlier try went through, and only its answer was lost.
           const made = statusOf(error) === 409 && (await this.get(owner));
           if (!made) throw error;
@@ -78,7 +79,7 @@ export class Cloud {
     const timeout = this.options.config.daytona.start_timeout_seconds;
     if (sandbox.state === "stopping") await withRetries(() => sandbox.waitUntilStopped(timeout));
     if (["stopped", "paused", "archiving", "archived"].includes(sandbox.state ?? ""))
-      await this.withRoom(() => sandbox.start(timeout)).catch(unless(409));
+      await this.withRoom(sandbox, () => sandbox.start(timeout)).catch(unless(409));
     await withRetries(() => sandbox.waitUntilStarted(timeout));
     return sandbox;
   }
@@ -96,13 +97,13 @@ export class Cloud {
     await withRetries(async () => sandbox?.delete(60, true)).catch(unless(404));
   }
 
-  /** Those that belong to a thread on which no server has a lease, the longest unused first. */
-  async idle(sandboxes: Sandbox[]): Promise<Sandbox[]> {
+  /** Those that belong to a thread on which no server has a lease, the stopped and then the longest unused first. */
+  private async idle(sandboxes: Sandbox[]): Promise<Sandbox[]> {
     const leased = this.options.db.selectFrom("workspaces").select("thread_id").where("holder", "is not", null);
     const held = new Set((await leased.where("held_until", ">", Date.now()).execute()).map((row) => row.thread_id));
     return sandboxes
       .filter(({ labels }) => labels[THREAD_LABEL] && !held.has(labels[THREAD_LABEL]))
-      .sort((a, b) => usedMs(a) - usedMs(b));
+      .sort((a, b) => Number(a.state === "started") - Number(b.state === "started") || usedMs(a) - usedMs(b));
   }
 
   /** Names are unique, so neither a retry nor a second replica can make a second sandbox. */
@@ -111,26 +112,30 @@ export class Cloud {
   }
 
   /** Makes room for a start: an idle sandbox is deleted for its disk, or stopped for its memory and cores. */
-  private async withRoom<T>(start: () => Promise<T>): Promise<T> {
+  private async withRoom<T>(wanted: Pick<Parameters, "labels">, start: () => Promise<T>): Promise<T> {
     const { daytona: settings, memory_mb, total_memory_mb = Infinity } = this.options.config;
     const most = Math.min(settings.max_sandboxes, Math.floor(total_memory_mb / memory_mb));
     const freed = new Set<string>();
     const list = async (states?: "started"[]) => (await this.list(states)).filter(({ id }) => !freed.has(id));
-    for (let waits = 0; ;) {
+    for (let waitedMs = 0; ;) {
       let cause = `All ${most} sandboxes are in use (sandbox.${most < settings.max_sandboxes ? "total_memory_mb" : "daytona.max_sandboxes"}).`;
       let quota: string | undefined;
       try {
-        if ((await list(["started"])).length < most) return await withRetries(start);
+        if (!isThreads(wanted) || (await list(["started"])).filter(isThreads).length < most)
+          return await withRetries(start);
       } catch (error) {
         quota = /Total (disk|memory|CPU) limit exceeded/i.exec(messageOf(error))?.[1];
         if (!quota) throw error;
         cause = `The Daytona organization has used up its ${quota} quota, and no sandbox is idle. Raise its tier, or lower sandbox.${quota === "CPU" ? "daytona.cpu" : `${quota}_mb`}.`;
       }
-      const [oldest] = await this.idle(await list(quota === "disk" ? undefined : ["started"]));
+      const others = await list(quota === "disk" ? undefined : ["started"]);
+      const [oldest] = await this.idle(others);
+      // An installer's sandbox gives its room back by itself.
+      const patienceMs = quota && !others.every(isThreads) ? settings.start_timeout_seconds * 1000 : ROOM_WAIT_MS;
       if (oldest) {
         freed.add(oldest.id);
         await (quota === "disk" ? this.remove(oldest) : this.stop(oldest));
-      } else if (waits++ < ROOM_WAIT.tries) await sleep(ROOM_WAIT.ms);
+      } else if ((waitedMs += 1000) <= patienceMs) await sleep(1000);
       else throw new SkillhostError(429, "too_many_sandboxes", cause, { retryAfterSeconds: 5 });
     }
   }

@@ -1,7 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { Daytona, type Sandbox as Machine } from "@daytona/sdk";
 import pLimit from "p-limit";
 import { messageOf, SkillhostError } from "../../../errors/skillhost-error.ts";
@@ -16,15 +15,14 @@ import { connect } from "./backend.ts";
 import { Cloud, isBroken, type Parameters, THREAD_LABEL, usedMs } from "./cloud.ts";
 import { cannotEnforce, checkSettings, grantsOf, isTierRefusal, rulesFor } from "./network.ts";
 import { secretsOf, setRules, whyUnreachable } from "./network.ts";
-import { explain, statusOf, withRetries } from "./retry.ts";
-import { createVault, NOWHERE } from "./secrets.ts";
-import { standardSnapshot } from "./snapshot.ts";
+import { explain, statusOf } from "./retry.ts";
+import { attachSecrets, createVault, NOWHERE } from "./secrets.ts";
+import { type Snapshot, standardSnapshot } from "./snapshot.ts";
 
 /** Stands for what is fixed when a sandbox is created. One with another value, or none, is replaced. */
 const SETUP_LABEL = "skillhost.setup";
-/** Daytona says that a change to a sandbox's secrets takes effect "within seconds". */
-const SECRETS_SETTLE_MS = 2000;
-const ACCESS_CHECK_MS = 200;
+/** Tier 1's 10 GB hold an installer of this size beside two threads. */
+const INSTALLER_GB = 2;
 
 export async function createDaytona(options: ProviderOptions): Promise<Provider> {
   const { db, dataDir, config, env, log, egress, standard } = options;
@@ -42,7 +40,8 @@ export async function createDaytona(options: ProviderOptions): Promise<Provider>
   const { id: deployment } = await db.selectFrom("deployment").select("id").executeTakeFirstOrThrow();
   const cloud = new Cloud(daytona, deployment, options);
   const vault = createVault(daytona, deployment, options);
-  const snapshot = standardSnapshot(daytona, options);
+  const snapshot = standardSnapshot(daytona, options, config.memory_mb / 1024);
+  const forInstallers = standardSnapshot(daytona, options, INSTALLER_GB);
   const cache = createFolderCache(join(dataDir, "sandbox", "cache"));
   const indexes = readIndexSettings(env, log);
   const threadInstalls = config.thread_installs ?? false;
@@ -72,10 +71,16 @@ export async function createDaytona(options: ProviderOptions): Promise<Provider>
     ];
   }
 
-  /** Where the tier takes no list, the organization's own rules give the indexes, among other essential services. */
-  async function create(owner: string, hosts: string[], more: Parameters, orEssentials: boolean): Promise<Machine> {
-    await snapshot.ensure((line) => log.info(line));
-    const parameters = { ...more, snapshot: snapshot.name };
+  /** With `orEssentials`, a tier that takes no list gives the indexes among Daytona's essential services. */
+  async function create(
+    owner: string,
+    from: Snapshot,
+    hosts: string[],
+    more: Parameters,
+    orEssentials: boolean,
+  ): Promise<Machine> {
+    await from.ensure((line) => log.info(line));
+    const parameters = { ...more, snapshot: from.name };
     return cloud.create(owner, { ...parameters, ...rulesFor(hosts) }).catch((error: unknown) => {
       if (!orEssentials || !isTierRefusal(error)) throw error;
       return cloud.create(owner, parameters);
@@ -107,16 +112,13 @@ export async function createDaytona(options: ProviderOptions): Promise<Provider>
     const hosts = await baseHosts(tenant);
     const setup = keyOf("setup", snapshot.name, threadInstalls, hasSecrets(tenant));
     let found = await cloud.get(id);
-    if (found && (isBroken(found) || found.labels[SETUP_LABEL] !== setup)) found = void (await cloud.remove(found));
+    if (found && (isBroken(found) || found.labels[SETUP_LABEL] !== setup)) {
+      await cloud.remove(found);
+      found = undefined;
+    }
     const labels = { [THREAD_LABEL]: id, [SETUP_LABEL]: setup };
-    const machine = found
-      ? await cloud.wake(found)
-      : await create(
-          id,
-          hosts,
-          { labels, ...(hasSecrets(tenant) && { secrets: await vault.store([]) }) },
-          threadInstalls,
-        );
+    const first = { labels, ...(!found && hasSecrets(tenant) && { secrets: await vault.store([]) }) };
+    const machine = await (found ? cloud.wake(found) : create(id, snapshot, hosts, first, threadInstalls));
     let hadProcesses = false;
 
     async function giveUp(status: number, code: string, cause: string): Promise<never> {
@@ -140,33 +142,15 @@ export async function createDaytona(options: ProviderOptions): Promise<Provider>
       onFull: () => giveUp(507, "disk_quota", `The sandbox's disk is full (sandbox.disk_mb is ${config.disk_mb}).`),
     });
 
-    // Nothing says what an earlier server left attached.
-    let attached = found ? undefined : "";
+    const secrets = hasSecrets(tenant) ? attachSecrets(vault, machine, access, log) : undefined;
     const inOrder = pLimit(1);
-    /** Tells whether any secret was attached just now. Daytona itself gives new processes their placeholders. */
-    async function attachSecrets(isOpen: boolean): Promise<boolean> {
-      const { granted, withSecrets } = access();
-      const secrets = isOpen && withSecrets ? granted.flatMap((one) => one.secrets) : [];
-      const names = [...new Set(secrets.map(({ name }) => name))].sort().join();
-      if (!hasSecrets(tenant) || names === attached) return false;
-      const stored = await vault.store(secrets);
-      attached = undefined;
-      await withRetries(() => machine.updateSecrets(stored));
-      attached = names;
-      return names !== "";
-    }
-    const detachSecrets = (): Promise<unknown> => inOrder(() => attachSecrets(false)).catch(explain);
-    const watch = setInterval(() => {
-      if (attached !== "" && inOrder.activeCount === 0 && !access().withSecrets)
-        detachSecrets().catch((error: unknown) => warn(error, "could not take a sandbox's secrets away"));
-    }, ACCESS_CHECK_MS).unref();
 
     async function grant(): Promise<void> {
       const granted = access().granted.flatMap((one) => one.hosts);
       await setRules(machine, rulesFor([...hosts, ...granted])).catch((error: unknown) => {
         if (!threadInstalls || granted.length > 0 || !isTierRefusal(error)) throw error;
       });
-      if (await attachSecrets(true)) await sleep(SECRETS_SETTLE_MS);
+      await secrets?.ready();
     }
 
     return {
@@ -185,19 +169,22 @@ export async function createDaytona(options: ProviderOptions): Promise<Provider>
         const exposed = process.access.granted.flatMap((one) => Object.entries(one.exposed));
         return remote.run(process, { ...(threadInstalls && indexVariables), ...Object.fromEntries(exposed) });
       },
-      async detach() {
-        clearInterval(watch);
-        await detachSecrets();
-      },
-      async stop() {
-        clearInterval(watch);
-        await detachSecrets().finally(() => cloud.stop(machine).catch(explain));
-      },
+      detach: async () => secrets?.close().catch(explain),
+      stop: () =>
+        Promise.resolve(secrets?.close())
+          .finally(() => cloud.stop(machine))
+          .catch(explain),
     };
   }
 
   const install: Installer["run"] = async (process, mounts, target, notify) => {
-    const machine = await create(`install-${process.id}`, await indexHosts(), { autoDeleteInterval: 0 }, true);
+    const machine = await create(
+      `install-${process.id}`,
+      forInstallers,
+      await indexHosts(),
+      { autoDeleteInterval: 0 },
+      true,
+    );
     const fail = (why: string) => () => Promise.reject(new SkillhostError(502, "install_failed", why));
     try {
       const remote = await attach(connect(machine, auth, fail("Daytona stopped the installer's sandbox.")), {
@@ -245,9 +232,11 @@ export async function createDaytona(options: ProviderOptions): Promise<Provider>
         .get(id)
         .then((found) => cloud.remove(found))
         .catch(explain),
-    prepare: (progress) => snapshot.ensure(progress).catch(explain),
+    async prepare(progress) {
+      for (const one of [snapshot, forInstallers]) await one.ensure(progress).catch(explain);
+    },
     installer: {
-      runtime: async () => snapshot.name,
+      runtime: async () => forInstallers.name,
       hasStandardSet: true,
       run: (...order) => install(...order).catch(explain),
     },

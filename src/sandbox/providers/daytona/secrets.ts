@@ -1,5 +1,9 @@
 import { createHmac } from "node:crypto";
-import type { Daytona } from "@daytona/sdk";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Daytona, Sandbox } from "@daytona/sdk";
+import pLimit from "p-limit";
+import { messageOf } from "../../../errors/skillhost-error.ts";
+import type { Access } from "../../egress/egress.ts";
 import type { Secret } from "../../egress/grants.ts";
 import type { ProviderOptions } from "../../provider.ts";
 import { listOf, secretsOf } from "./network.ts";
@@ -7,6 +11,10 @@ import { unless, withRetries } from "./retry.ts";
 
 type Stored = Pick<Secret, "name" | "value" | "hosts">;
 
+/** Daytona says that a change to a sandbox's secrets takes effect "within seconds". */
+const SETTLE_MS = 2000;
+const CHECK_MS = 200;
+const CHECK_AFTER_FAILURE_MS = 10_000;
 /** No server has this name. */
 export const NOWHERE = "nowhere.invalid";
 /** A sandbox that is created with no secret must restart before it can take one, so it gets this one, which is void. */
@@ -54,6 +62,53 @@ export function createVault(daytona: Daytona, deployment: string, { config, env 
       for (const { id, name } of page?.items ?? [])
         if (name.startsWith(prefix) && !kept.has(name))
           await withRetries(() => daytona.secret.delete(id)).catch(unless(404));
+    },
+  };
+}
+
+export interface Attached {
+  /** Resolves when the secrets that the thread may use now work. Daytona gives new processes their placeholders. */
+  ready(): Promise<void>;
+  /** Takes them all away. */
+  close(): Promise<void>;
+}
+
+/** Keeps a sandbox's secrets in step with what its thread may use, starting from whatever an earlier server left. */
+export function attachSecrets(
+  vault: Vault,
+  sandbox: Sandbox,
+  access: () => Access,
+  log: ProviderOptions["log"],
+): Attached {
+  const inOrder = pLimit(1);
+  let attached: string | undefined;
+  let settledMs = 0;
+  let isClosed = false;
+
+  async function update(): Promise<void> {
+    const { granted, withSecrets } = access();
+    const secrets = withSecrets && !isClosed ? granted.flatMap((one) => one.secrets) : [];
+    const names = [...new Set(secrets.map(({ name }) => name))].sort().join();
+    if (names === attached) return;
+    const stored = await vault.store(secrets);
+    attached = undefined;
+    await withRetries(() => sandbox.updateSecrets(stored));
+    [attached, settledMs] = [names, names ? Date.now() + SETTLE_MS : 0];
+  }
+  async function watch(): Promise<void> {
+    while (await sleep(CHECK_MS, undefined, { ref: false }).then(() => !isClosed))
+      await inOrder(update).catch((error: unknown) => {
+        log.warn({ reason: messageOf(error) }, "could not update a sandbox's secrets");
+        return sleep(CHECK_AFTER_FAILURE_MS, undefined, { ref: false });
+      });
+  }
+  void watch();
+
+  return {
+    ready: () => inOrder(update).then(() => sleep(Math.max(0, settledMs - Date.now()))),
+    close() {
+      isClosed = true;
+      return inOrder(update).catch(unless(404));
     },
   };
 }

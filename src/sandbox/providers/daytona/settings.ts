@@ -20,7 +20,7 @@ export const daytonaSettings = z
         .describe("The Debian or Ubuntu image on which the sandboxes' snapshot is built."),
       cpu: count.default(1).describe("Cores for each sandbox."),
       region: z.string().optional().describe("Such as `us` or `eu`. Default: DAYTONA_TARGET, else the organization's."),
-      max_sandboxes: count.default(64).describe("How many sandboxes this deployment keeps running at once."),
+      max_sandboxes: count.default(64).describe("How many threads' sandboxes this deployment keeps running at once."),
       start_timeout_seconds: count.default(300).describe("How long a sandbox may take to start."),
       delete_after_minutes: count
         .default(60)

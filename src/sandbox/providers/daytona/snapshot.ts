@@ -15,11 +15,16 @@ export interface Snapshot {
   ensure(progress: (line: string) => void): Promise<void>;
 }
 
-export function standardSnapshot(daytona: Daytona, { config, standard, env }: ProviderOptions): Snapshot {
+/** A snapshot fixes its sandboxes' size. Daytona builds the image only once for those that differ in nothing else. */
+export function standardSnapshot(
+  daytona: Daytona,
+  { config, standard, env }: ProviderOptions,
+  memory: number,
+): Snapshot {
   const { image: base, cpu, region = env.DAYTONA_TARGET } = config.daytona;
   const { lines, key } = imageRecipe(standard);
   // Skills and their packages take room beside what commands may write.
-  const resources = { cpu, memory: config.memory_mb / 1024, disk: Math.ceil(config.disk_mb / 1024) + 1 };
+  const resources = { cpu, memory, disk: Math.ceil(config.disk_mb / 1024) + 1 };
   const name = keyOf("skillhost", key, base, resources, region);
   let pending: Promise<void> | undefined;
 

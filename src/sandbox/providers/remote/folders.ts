@@ -37,7 +37,7 @@ export async function unpackFolder(archive: Bytes, folder: string, maxBytes: num
     folders.add(path);
   }
   for await (const entry of entries) {
-    const { name, type, mode = 0, size = 0, linkname } = entry.header;
+    const { name, type, mode, size, linkname } = entry.header;
     if (name.split("/").includes("..")) throw refusal(`${name} lies outside their folder`);
     if ((room -= Math.max(size, 512)) < 0) throw refusal("they are larger than sandbox.disk_mb");
     const path = join(folder, name).replace(/\/$/, "");
