@@ -1,8 +1,21 @@
+import { readFileSync } from "node:fs";
 import { buffer } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import { pack } from "tar-stream";
 import { ZipFile } from "yazl";
+import type { Lock } from "../../src/sandbox/environment/standard-set.ts";
+import { tempFolder } from "../support/folders.ts";
 import { listen } from "./harness.ts";
+
+const lock: Lock = JSON.parse(readFileSync(new URL("../../environment/lock.json", import.meta.url), "utf8"));
+const locked = Object.entries(lock.python).flatMap(([group, { requirements }]) =>
+  group === "pip" ? [] : requirements.map((line) => line.split(/==| /)),
+);
+
+function versionsOf(name: string) {
+  const standard = locked.flatMap(([other, version]) => (other === name ? version! : []));
+  return standard.length > 0 || name.startsWith("tiny") ? ["1.0", "2.0", ...standard] : [];
+}
 
 function wheel(name: string, version: string) {
   const zip = new ZipFile();
@@ -30,31 +43,43 @@ async function tarball(name: string) {
   return gzipSync(await buffer(tar));
 }
 
-/** An index for pip and npm that has versions 1.0 and 2.0 of every package whose name starts with "tiny" or "tsx". */
+/**
+ * An index for pip and npm, with a cache of its own so that its packages never enter the developer's. It has every
+ * package whose name starts with "tiny" or "tsx", and small stand-ins for the standard set's Python packages. It has no
+ * uv or pip, so the pip that comes with Python installs them. A name with "stuck" in it is never answered.
+ */
 export async function startPackageIndex() {
+  const methods = new Set<string>();
+  const stuck = new Set<string>();
   const server = await listen(async (request, response) => {
+    methods.add(request.method!);
     const [, kind, name = ""] = request.url!.split("/");
-    if (!/^(tiny|tsx)/.test(name)) return response.writeHead(404).end("{}");
+    if (name.includes("stuck")) return response.on("close", () => stuck.delete(name)) && stuck.add(name);
     if (kind === "wheels") return response.end(await wheel(name.split("-")[0]!, name.split("-")[1]!));
-    if (kind === "tarballs") return response.end(await tarball(name.replace(".tgz", "")));
-    if (kind === "simple") {
-      const links = ["1.0", "2.0"].map(
-        (version) => `<a href="/wheels/${name}-${version}-py3-none-any.whl">${version}</a>`,
-      );
+    if (kind === "simple" && versionsOf(name).length > 0) {
+      const files = versionsOf(name).map((version) => `${name.replaceAll("-", "_")}-${version}-py3-none-any.whl`);
+      const links = files.map((file) => `<a href="/wheels/${file}">${file}</a>`);
       return response.setHeader("content-type", "text/html").end(links.join(""));
     }
-    const versions = {
-      "1.0.0": {
-        name,
-        version: "1.0.0",
-        hasInstallScript: true,
-        bin: { [name]: "bin.sh" },
-        dist: { tarball: `${server.url}/tarballs/${name}.tgz` },
-      },
-    };
+    if (!/^(tiny|tsx)/.test(name)) return response.writeHead(404).end("{}");
+    if (kind === "tarballs") return response.end(await tarball(name.replace(".tgz", "")));
+    const dist = { tarball: `${server.url}/tarballs/${name}.tgz` };
+    const versions = { "1.0.0": { name, version: "1.0.0", hasInstallScript: true, bin: { [name]: "bin.sh" }, dist } };
     response
       .setHeader("content-type", "application/json")
       .end(JSON.stringify({ name, "dist-tags": { latest: "1.0.0" }, versions }));
   });
-  return { ...server, env: { PIP_INDEX_URL: `${server.url}/simple`, npm_config_registry: `${server.url}/npm/` } };
+  return {
+    ...server,
+    methods,
+    /** The names whose requests are waiting now. */
+    stuck,
+    downloads: (name: string) => server.requests.filter((path) => path.startsWith(`/wheels/${name}-`)).length,
+    env: {
+      PIP_CONFIG_FILE: "/dev/null",
+      PIP_INDEX_URL: `${server.url}/simple`,
+      npm_config_registry: `${server.url}/npm/`,
+      SKILLHOST_CACHE: tempFolder(),
+    },
+  };
 }

@@ -20,6 +20,7 @@ if (Module.registerHooks) Module.registerHooks({ resolve: exports.resolve });
 else {
   // Before Node 22.15, hooks run on a thread of their own and see no `require`.
   if (isMainThread) Module.register(`file://${__filename}`);
+  // oxlint-disable-next-line typescript/unbound-method -- the proxy passes `this` on
   Module.prototype.require = new Proxy(Module.prototype.require, {
     apply(original, module, args) {
       wait(args[0]);

@@ -15,7 +15,7 @@ def add_declared():
     for folder in filter(None, os.environ.get("SKILLHOST_PYTHON_PACKAGES", "").split(":")):
         site.addsitedir(folder)
     # For a skill's own code its pins win. Elsewhere, what the thread has installed does.
-    if os.path.abspath(getattr(sys, "argv", [""])[0]).startswith("/skills/"):
+    if os.path.abspath(sys.argv[0]).startswith("/skills/"):
         own = next(index for index, folder in enumerate(sys.path) if folder.startswith("/.venv/"))
         sys.path[own:] = sys.path[start:] + sys.path[own:start]
 
@@ -91,20 +91,28 @@ class FontSetup:
             skillhost_fonts.set_up()
 
 
-def await_for_pip(arrival):
-    """pip sees only what has arrived. It would install a second pandas, or say that there is none."""
-    words = getattr(sys, "orig_argv", [])
-    if words[1:3] != ["-m", "pip"]:
-        return
+def before_pip(arrival):
     import re
 
-    names = {re.match(r"[\w-]*", word)[0].lower().replace("-", "_") for word in words[3:]}
+    # The thread's own Python is the user's already, and pip refuses --user in a virtual environment.
+    sys.argv[:] = [word for word in sys.argv if word != "--user"]
+    # pip sees only what has arrived. It would install a second pandas, or say that there is none.
+    names = {re.match(r"[\w-]*", word)[0].lower().replace("-", "_") for word in sys.argv}
     for name in list(arrival.awaited) if names & {"list", "freeze", "check"} else names:
         if name in arrival.awaited:
             arrival.wait(name)
 
 
-add_declared()
-arrival = Arrival(add_standard())
-sys.meta_path[:] = [FontSetup(), *sys.meta_path, arrival]
-await_for_pip(arrival)
+def main():
+    add_declared()
+    arrival = Arrival(add_standard())
+    sys.meta_path[:] = [FontSetup(), *sys.meta_path, arrival]
+    # With -m, the module's name is not in sys.argv yet.
+    module = sys.orig_argv[-len(sys.argv)] if sys.argv[0] == "-m" and hasattr(sys, "orig_argv") else None
+    if module == "pip":
+        before_pip(arrival)
+    elif module == "playwright" and sys.argv[1:2] in (["install"], ["install-deps"]):
+        os.execv(SUPPORT + "/bin/playwright", ["playwright", "install"])
+
+
+main()

@@ -129,7 +129,8 @@ export function createEnvironment(
       const part = parts.find((one) => one.key === key);
       if (!part || !installs) throw new SkillhostError(404, "not_found", "That is no part of the standard set.");
       await installs.mount({ ...part, isOperators: true, isAwaited: true }, thread, signal).catch((error: unknown) => {
-        if (isNews(error, thread)) throw error;
+        // The pip that comes with Python serves instead, so nothing is missing.
+        if (part.name !== "pip" && isNews(error, thread)) throw error;
       });
     },
 

@@ -130,7 +130,7 @@ export function createInstalls(options: ProviderOptions, installer: Installer, f
       id: randomUUID(),
       command: installCommand(order.set, target.path, `${standard.uv.path}/bin/uv`, INPUT, order.isAwaited),
       stdin: "",
-      env: {},
+      env: { SKILLHOST_INSTALLER: "1" },
       path: { before: [], after: [] },
       aliases: [],
       folders: [],

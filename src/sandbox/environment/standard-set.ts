@@ -115,7 +115,7 @@ export function describeStandardSet({ names }: StandardSet, programs: Program[])
   const list = (label: string, items: string[]): string[] =>
     items.length > 0 ? [`${label}: ${items.join(", ")}.`] : [];
   const commands = programs.map(({ name, finds = name }) =>
-    name === "fonts" ? "CJK fonts" : String([finds].flat()[0]),
+    name === "fonts" ? "CJK fonts (matplotlib uses them with no setting)" : String([finds].flat()[0]),
   );
   return [
     ...list("Python packages", names.python),
