@@ -155,7 +155,8 @@ export async function createBubblewrap(options: ProviderOptions): Promise<Provid
 function shown(folders: Record<string, string>): Record<string, string> {
   const made = Object.entries(folders).filter(([, folder]) => {
     try {
-      if (mkdirSync(folder, { recursive: true, mode: 0o700 })) chmodSync(folder, 0o755);
+      mkdirSync(folder, { recursive: true, mode: 0o700 });
+      chmodSync(folder, 0o755);
       return true;
     } catch {
       return false;
