@@ -1,4 +1,4 @@
-import { execFile, spawn } from "node:child_process";
+import { execFile, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -67,14 +67,15 @@ async function serve(options: Awaited<ReturnType<typeof newcomer>>) {
   throw new Error("The server did not start.");
 }
 
-test("the tarball holds the build, the skills and nothing stray", () => {
+test("the tarball holds the build, the skills, the standard set and nothing stray", () => {
   const isBuilt = (path: string) =>
     path.startsWith("dist/console/") ||
     (path.startsWith("dist/") && existsSync(path.replace("dist", "src").replace(/\.(?:d\.(c?)ts|(c?)js)$/, ".$1$2ts")));
   const asWritten =
-    /^(skills\/(?!.*__pycache__).*|src\/sandbox\/daytona\/agent\/\w+\.py|package\.json|README\.md|LICENSE|\.env\.example|skillhost\.schema\.json)$/;
+    /^(skills\/(?!.*__pycache__).*|environment\/(?!.*__pycache__).*|package\.json|README\.md|LICENSE|\.env\.example|skillhost\.schema\.json)$/;
   expect(packed.filter((path) => !isBuilt(path) && !asWritten.test(path))).toEqual([]);
-  expect(packed).toContain("src/sandbox/daytona/agent/main.py");
+  const environment = execFileSync("git", ["ls-files", "environment"], { encoding: "utf8" }).trim().split("\n");
+  expect(packed).toEqual(expect.arrayContaining(environment));
 });
 
 test.for(["auto", "portable"])(

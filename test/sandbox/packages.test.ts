@@ -1,9 +1,11 @@
 import { execFileSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { chmodSync, readdirSync, readFileSync } from "node:fs";
+import { chmodSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { operator } from "../../src/access/caller.ts";
+import { readStandardSet } from "../../src/sandbox/environment/standard-set.ts";
+import { sandboxSettings } from "../../src/sandbox/settings.ts";
 import { machineEnv, skillhost } from "../support/cli.ts";
 import { type Files, tempFolder, writeFiles } from "../support/folders.ts";
 import { uploadOf } from "../support/registry.ts";
@@ -20,9 +22,10 @@ async function start(files: Files = {}, config: (source: string) => object = () 
 
   /** Runs a command with a skill that a tenant's caller sent along. */
   async function withOwnSkill(tenant: string, skillFiles: Files, command: string, signal?: AbortSignal) {
-    const inline = [uploadOf("own", "", skillFiles)];
-    const snapshot = await started.registry.snapshot({ owner: { ...operator, tenant }, inline });
-    return inTenant(tenant).sandbox.exec({ command, signal, skills: { snapshot, loaded: ["own"], read: [] } });
+    const [{ thread, sandbox }, owner] = [inTenant(tenant), { ...operator, tenant }];
+    await started.registry.addInline(owner, thread.id, [uploadOf("own", "", skillFiles)]);
+    const snapshot = await started.registry.snapshot({ owner, threadId: thread.id });
+    return sandbox.exec({ command, signal, skills: { snapshot, loaded: ["own"], read: [] } });
   }
 
   return { index, inTenant, withOwnSkill, ...started };
@@ -36,7 +39,9 @@ if (!hasBubblewrap) console.log("Skipped: the tests of packages. They need bubbl
 describe.skipIf(!hasBubblewrap)("the standard set", { timeout: 180_000 }, () => {
   test("a group arrives at its first import, once for all tenants, and no other command waits for any", async () => {
     const { run, inTenant, index } = await start();
-    expect(await run("python -c 'import json'; node -e 'require(\"fs\")'; git --version")).toMatchObject({ exitCode: 0 });
+    expect(await run("python -c 'import json'; node -e 'require(\"fs\")'; git --version")).toMatchObject({
+      exitCode: 0,
+    });
     expect(index.requests).toEqual([]);
 
     const results = await Promise.all([run(version("pypdf")), inTenant("other").run(version("reportlab"))]);
@@ -73,7 +78,8 @@ describe.skipIf(!hasBubblewrap)("the standard set", { timeout: 180_000 }, () => 
     const env = { PIP_INDEX_URL: `https://${dead.host}/simple` };
     const { run } = await start(skill("a", { "requirements.txt": "tiny" }), undefined, env);
     expect(await run("python -c 'print(1)'")).toMatchObject({ stdout: "1\n", notes: [] });
-    const optional = "python -c '\nfor name in \"numpy\", \"yaml\":\n  try: __import__(name)\n  except ImportError: print(name)'";
+    const optional =
+      'python -c \'\nfor name in "numpy", "yaml":\n  try: __import__(name)\n  except ImportError: print(name)\'';
     expect(await run(optional)).toMatchObject({
       stdout: "numpy\nyaml\n",
       notes: [expect.stringContaining("The package index is not available")],
@@ -87,7 +93,9 @@ describe.skipIf(!hasBubblewrap)("the standard set", { timeout: 180_000 }, () => 
     const packages = join(venv, "lib", readdirSync(join(venv, "lib"))[0]!, "site-packages");
     writeFiles(packages, { "servers_own.py": "", "pypdf.py": 'VERSION = "the server\'s"' });
     const { run } = await start({}, undefined, { PATH: `${venv}/bin:${machineEnv.PATH}`, PYTHONPATH: packages });
-    const { stdout, stderr } = await run(`${version("pypdf")}; python -c 'import sys; print(*sys.path); import servers_own'`);
+    const { stdout, stderr } = await run(
+      `${version("pypdf")}; python -c 'import sys; print(*sys.path); import servers_own'`,
+    );
     expect(stdout).toMatch(/^\d/);
     expect(stdout.match(/\S*(site|dist)-packages/g)).toEqual([expect.stringMatching(/^\/\.venv\//)]);
     expect(stderr).toContain("No module named 'servers_own'");
@@ -122,6 +130,7 @@ describe.skipIf(!hasBubblewrap)("what skills declare", { timeout: 180_000 }, () 
     const { run } = await start(skill("a", { "old.py": script("1.0"), "new.py": script("2.0") }));
     const results = await Promise.all([run("/skills/a/old.py"), run("python /skills/a/new.py")]);
     expect(results.map(({ stdout }) => stdout)).toEqual(["1.0\n", "2.0\n"]);
+    expect(await run(version("tiny"), ["a"])).toMatchObject({ exitCode: 0, notes: [] });
   });
 
   test("package.json serves require and import, and its installer sees no workspace, skill or secret", async () => {
@@ -183,12 +192,12 @@ describe.skipIf(!hasBubblewrap)("what skills declare", { timeout: 180_000 }, () 
   test("one tenant's many installs do not hold up another's, and they stop with their commands", async () => {
     const { withOwnSkill, index } = await start();
     const cancel = new AbortController();
-    const many = [1, 2, 3, 4, 5, 6].map((n) =>
-      withOwnSkill("busy", { "requirements.txt": `tiny-stuck${n}` }, "python -V", cancel.signal),
+    const many = Array.from({ length: 10 }, (_, n) =>
+      withOwnSkill("busy", { "package.json": `{"dependencies":{"stuck${n}":"1"}}` }, "node -v", cancel.signal),
     );
-    await expect.poll(() => index.stuck.size, SOON).toBeGreaterThanOrEqual(3);
-    const other = await withOwnSkill("other", { "requirements.txt": "tiny" }, version("tiny"));
-    expect([other.stdout, index.stuck.size]).toEqual(["2.0\n", 3]);
+    await expect.poll(() => index.stuck.size, SOON).toBeGreaterThanOrEqual(7);
+    const other = await withOwnSkill("other", { "package.json": '{"dependencies":{"tiny":"1"}}' }, "tiny");
+    expect([other.stdout, index.stuck.size]).toEqual(["tiny command\n", 7]);
 
     cancel.abort();
     expect((await Promise.all(many)).map(({ exitCode }) => exitCode)).toEqual(many.map(() => 130));
@@ -235,23 +244,24 @@ describe.skipIf(!hasBubblewrap)("the model's own installs", { timeout: 180_000 }
 });
 
 describe.skipIf(!hasBubblewrap)("the command line", { timeout: 180_000 }, () => {
+  const standard = readStandardSet(sandboxSettings.parse({}));
   const project = (sandbox: object) => tempFolder({ "skillhost.yaml": JSON.stringify({ sandbox }) });
 
   test("prepare shows its progress, and leaves nothing for a command to wait for", async () => {
     const index = await startPackageIndex();
-    const without = ["docx", "pdf-lib", "pptxgenjs", "sharp"];
+    const without = [...standard.names.python, ...standard.names.node].filter((name) => name !== "pandas");
     const options = { cwd: project({ standard_set: { without }, packages: [{ node: ["tiny"] }] }), env: index.env };
     const { code, stdout } = await skillhost(["prepare"], options);
-    expect(stdout).toMatch(/^\[1\/8\] uv\n.*\[3\/8\] .*pandas.*\[8\/8\] sandbox\.packages.*sandbox is ready/s);
+    expect(stdout).toMatch(/^\[1\/4\] uv\n.*\[3\/4\] pandas\n\[4\/4\] sandbox\.packages.*sandbox is ready/s);
     expect(code).toBe(0);
     const asked = index.requests.length;
-    const used = await skillhost(["exec", "python -c 'import numpy, scipy, requests'; tiny"], options);
+    const used = await skillhost(["exec", "python -c 'import pandas'; tiny"], options);
     expect([used, index.requests.length]).toEqual([{ code: 0, stdout: "tiny command\n", stderr: "" }, asked]);
   });
 
   test("exec says in a plain note that it is installing", async () => {
     const { code, stderr } = await skillhost(["exec", version("pypdf")], await startPackageIndex());
-    expect([code, stderr]).toEqual([0, expect.stringMatching(/^note: installing packages[^\n{]*\n$/)]);
+    expect([code, stderr]).toEqual([0, expect.stringMatching(/^(note: .*\n)*note: installing packages.*\n$/)]);
   });
 
   test("prepare --system shows its command before it runs it, with only what is missing", async () => {
@@ -263,8 +273,7 @@ describe.skipIf(!hasBubblewrap)("the command line", { timeout: 180_000 }, () => 
       "apt-get": '#!/bin/sh\necho "ran $*"; [ "$1" = update ] || exit $STATUS',
     });
     for (const name of readdirSync(bin)) chmodSync(join(bin, name), 0o755);
-    const standard = readFileSync(new URL("../../environment/standard.yaml", import.meta.url), "utf8");
-    const without = standard.match(/(?<=- \{? ?name: )(?!python)\w+/g);
+    const without = standard.programs.map(({ name }) => name).filter((name) => name !== "python");
     const prepare = (STATUS: string) =>
       skillhost(["prepare", "--system", "--no-packages"], {
         cwd: project({ standard_set: { without, programs: ["no-such-program"] } }),

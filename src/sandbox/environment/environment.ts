@@ -147,8 +147,8 @@ export function createEnvironment(
         await installs
           .mount(order, { id: "prepare", tenant: "" }, new AbortController().signal)
           .catch((error: unknown) => {
-            if (order.key !== standard.uv.key || isOffline(error)) throw error;
-            progress(`${messageOf(error)} So pip installs the rest, and commands have no uv.`);
+            if (!["uv", "pip"].includes(order.name) || isOffline(error)) throw error;
+            progress(`${messageOf(error)}\nThe pip that comes with Python serves instead.`);
           });
       }
     },
@@ -173,12 +173,21 @@ function needsNoPackage(command: string): boolean {
   );
 }
 
-/** Scripts' own headers may disagree with each other, so those of the scripts that the command names come alone. */
+/**
+ * The header of a script that the command names wins over the skill's other lists. If it names none, it may still start
+ * one, so it gets every header's packages after those lists. Where headers disagree, the first one decides.
+ */
 function setsOf({ sets, inline }: Chosen["profile"]["packages"], command: string | undefined): PackageSet[] {
   if (command === undefined) return sets;
   const named = [...inline].filter(([path]) => command.includes(posix.basename(path)));
-  const requirements = (named.length > 0 ? named : [...inline]).flatMap(([, list]) => list);
-  return [...(requirements.length > 0 ? [pythonSet(requirements)] : []), ...sets];
+  const nameOf = (requirement: string): string => requirement.toLowerCase().replace(/[^\w.-].*/s, "");
+  const requirements: string[] = [];
+  for (const [, list] of named.length > 0 ? named : inline) {
+    const taken = new Set(requirements.map(nameOf));
+    requirements.push(...list.filter((line) => !taken.has(nameOf(line))));
+  }
+  const headers = requirements.length > 0 ? [pythonSet(requirements)] : [];
+  return named.length > 0 ? [...headers, ...sets] : [...sets, ...headers];
 }
 
 /** ES modules ignore NODE_PATH, but every script's search for a package ends at /node_modules. */

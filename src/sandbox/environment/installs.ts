@@ -15,13 +15,12 @@ import type { PackageSet } from "./declared.ts";
 import { fetchUv } from "./fetch-uv.ts";
 import { installCommand } from "./install-command.ts";
 
-export { installCommand };
-
 const INPUT = "/opt/input";
 const RETRY_AFTER_MS = 60_000;
 /** How the proxy's refusal begins when it cannot connect to an index. */
 const OFFLINE = "The package index is not available.";
-const SLOTS = 4;
+/** The fewest of which one tenant cannot take all: see slots.ts. */
+const SLOTS = 8;
 const MAX_WAITING = 1000;
 
 /** A set to install, and where. */
@@ -90,7 +89,8 @@ export function createInstalls(options: ProviderOptions, installer: Installer, f
       const done = cache.get(key, fill).catch((error: unknown) => {
         if (controller.signal.aborted) throw error;
         const failed = isOffline(error) ? error : failure(messageOf(error));
-        if (!isOffline(error) || !wasOffline) log.warn({ key, reason: failed.message }, "could not install packages");
+        const what = key === standard.uv.key && !isOffline(error) ? "uv, so pip is used" : "packages";
+        if (!isOffline(error) || !wasOffline) log.warn({ key, reason: failed.message }, `could not install ${what}`);
         wasOffline = isOffline(error);
         failures.set(id, failed);
         throw failed;

@@ -72,12 +72,16 @@ export function readStandardSet({ standard_set, packages }: SandboxSettings): St
     return { name, label: asked.join(", ") || name, key, path: `${PACKAGES.shared}/${key}`, set, provides };
   };
 
-  const groups = Object.entries(lock.python).flatMap(([group, { requirements, modules }]) => {
-    const kept = Object.entries(modules).filter(([name]) => isKept(name));
-    const lines = requirements.filter((line) => isKept(line.replace(/==.*/, "")));
-    const provides = new Set(kept.flatMap(([name, imports]) => [name.replaceAll("-", "_"), ...imports]));
-    return kept.length > 0 ? part(group, { ...pythonSet(lines), isLocked: true }, [...provides]) : [];
-  });
+  // A group holds dependencies of the later ones, so it goes only with all of those.
+  const needed = Object.values(listed.python).findLastIndex((names) => names.some(isKept)) + 1;
+  const groups = Object.entries(lock.python)
+    .slice(0, needed)
+    .flatMap(([group, { requirements, modules }]) => {
+      const kept = Object.entries(modules).filter(([name]) => isKept(name));
+      const lines = requirements.filter((line) => isKept(line.replace(/==.*/, "")));
+      const provides = new Set(kept.flatMap(([name, imports]) => [name.replaceAll("-", "_"), ...imports]));
+      return kept.length > 0 ? part(group, { ...pythonSet(lines), isLocked: true }, [...provides]) : [];
+    });
   const dependencies = Object.entries(lock.node.packages[""].dependencies).filter(([name]) => isKept(name));
   const files = {
     "package.json": JSON.stringify({ dependencies: Object.fromEntries(dependencies) }),
