@@ -164,6 +164,7 @@ describe.for(["bubblewrap", "daytona", "portable"] as const)("the %s sandbox", (
     });
     expect(await files.read("/tmp/c.png")).toEqual({ mimeType: "image/png", content: Buffer.from("png\n") });
     expect((await files.ls("/workspace")).files).toMatchObject([{ path: "/workspace/notes/", is_dir: true }]);
+    expect((await files.glob("not*")).files).toMatchObject([{ path: "/workspace/notes/", is_dir: true }]);
     expect((await files.glob("**/*.md")).files).toMatchObject([{ path: "/workspace/notes/b.md", size: 5 }]);
     expect((await files.grep("o", "/", "*.md")).matches).toEqual([
       { path: "/workspace/notes/b.md", line: 1, text: "more" },

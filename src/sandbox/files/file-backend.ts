@@ -33,7 +33,7 @@ export function fileBackend(
     return mimeType ? { content: bytes, mimeType } : { content: mask(textOf(path, bytes)), mimeType: "text/plain" };
   }
 
-  /** The files under `base` that match, by their path from `base` or their whole path, and the folders left unsearched. */
+  /** What under `base` matches, by its path from `base` or its whole path, and the folders left unsearched. */
   async function find(base: string, pattern: string): Promise<{ found: Entry[]; skipped: string[] }> {
     const matches = (await import("../../text/glob.ts")).globMatcher(pattern);
     const folder = base === "/" ? WORKSPACE : base;
@@ -46,7 +46,7 @@ export function fileBackend(
     const pace = pacer();
     const found: Entry[] = [];
     for (const entry of entries) {
-      if (entry.kind === "file" && spellings(entry.path).some((path) => matches(path))) found.push(entry);
+      if (spellings(entry.path).some((path) => matches(path))) found.push(entry);
       await pace();
     }
     const isSkipped = (entry: Entry): boolean =>
@@ -122,7 +122,9 @@ export function fileBackend(
         const pace = pacer();
         const matches: GrepMatch[] = [];
         let room = MAX_SEARCHED_BYTES;
-        for await (const file of files.readAll(found.filter(({ size }) => size <= MAX_READ_BYTES))) {
+        for await (const file of files.readAll(
+          found.filter(({ kind, size }) => kind === "file" && size <= MAX_READ_BYTES),
+        )) {
           if ((room -= file.size) < 0 && matches.length > 0) return { matches, truncated: true };
           if (room < 0)
             throw refusal("The first 256 MB have no match. Narrow the search, or use a command such as rg.");
