@@ -1,5 +1,5 @@
 import type { FileDownloadResponse, FileUploadResponse, LsResult, ReadResult } from "deepagents";
-import { matchIgnoringCase } from "../skills/near-path.ts";
+import { caseMatcher } from "../skills/near-path.ts";
 import { folderOfSkill } from "../skills/paths.ts";
 import { expandPlaceholders } from "../skills/placeholders.ts";
 import type { SkillFile, SkillInfo } from "../skills/skill.ts";
@@ -85,7 +85,7 @@ export class SkillsBackend extends FolderBackend {
     const skill = await this.#snapshot.open(name);
     const files = skill?.files.filter((candidate) => candidate.path.normalize() === inside) ?? [];
     const exact = files.find((candidate) => path.endsWith(candidate.path)) ?? files[0];
-    const real = exact?.path ?? matchIgnoringCase(inside, skill?.files.map((candidate) => candidate.path) ?? []);
+    const real = exact?.path ?? caseMatcher(skill?.files.map((candidate) => candidate.path) ?? [])(inside);
     const file = skill?.files.find((candidate) => candidate.path === real);
     return skill && file && { skill, file };
   }

@@ -1,9 +1,10 @@
 import { posix } from "node:path";
 
-/** The one path that a file system which ignores case would find, as on the Mac where a skill was written. */
-export function matchIgnoringCase(path: string, paths: Iterable<string>): string | undefined {
-  const folded = foldCase(path);
-  return only([...paths].filter((other) => foldCase(other) === folded));
+/** Finds the one path that a file system which ignores case would, as on the Mac where a skill was written. */
+export function caseMatcher(paths: Iterable<string>): (path: string) => string | undefined {
+  const byFolded = new Map<string, string | undefined>();
+  for (const path of paths) byFolded.set(foldCase(path), byFolded.has(foldCase(path)) ? undefined : path);
+  return (path) => byFolded.get(foldCase(path));
 }
 
 export function foldCase(path: string): string {

@@ -22,6 +22,7 @@ test.each([
   ["try:\n    import kettle\nexcept ImportError:\n    kettle = None\nsys.exit(0)", []],
   ["try:\n    import kettle\nexcept ImportError:\n    print('Install it')\n    sys.exit(1)", ["kettle"]],
   ['subprocess.run(["boil", "-x"])\ncmd = [\n  "pour", x]\nnames = ["cup"]\nsubprocess.call(cmd)', ["boil", "pour"]],
+  ['sys.path.insert(0, "../../jam/scripts")\nimport jam', []],
   ['fast = shutil.which("boil")\nsubprocess.run(["boil"])', []],
   ['if not shutil.which("boil"):\n    sys.exit("No boil")\nsubprocess.run(["boil"])', ["boil"]],
 ])("the Python %j needs %j", (text, names) => expect(needed("a.py", text)).toEqual(names));
@@ -35,10 +36,10 @@ test.each([
 
 test.each([
   ['say() { boil "$1"; }\nsay "$(pour)"\n$TOOL\n./own.sh\ncup 2>/dev/null', ["boil", "pour"]],
-  ["if command -v boil; then boil; fi", []],
+  ["if command -v boil; then boil; fi", ["command"]],
   ["command -v boil || { echo No >&2; exit 1; }\nboil", ["command", "echo", "exit", "boil"]],
 ])("the shell script %j needs %j", (text, names) => {
-  expect(needed("a.sh", text).filter((name) => name !== "command" || names.includes(name))).toEqual(names);
+  expect(needed("a.sh", text)).toEqual(names);
 });
 
 test("any text can be scanned, and each finding has one of its lines", () => {

@@ -9,7 +9,7 @@ import { commandFor } from "../../agent/toolbox/script-tool.ts";
 import { SkillhostError } from "../../errors/skillhost-error.ts";
 import type { SkillVersion } from "../../registry/snapshot.ts";
 import { quote } from "../../shell/quote.ts";
-import { matchIgnoringCase, nearestPath } from "../../skills/near-path.ts";
+import { caseMatcher, nearestPath } from "../../skills/near-path.ts";
 import { folderOfSkill } from "../../skills/paths.ts";
 import { expandPlaceholders, nameOfFolder } from "../../skills/placeholders.ts";
 import { linkedFile, linkFiles } from "../links.ts";
@@ -159,7 +159,7 @@ async function fileOf(visit: Visit, skillName: string, given: string): Promise<{
     /^\/skills\/([^/]+)\/(.+)$/.exec(posix.resolve(folderOfSkill(named.name), written)) ?? [];
   const skill = folder ? await openForHost(visit, nameOfFolder(folder, named.info.folders)) : named;
   const paths = skill.files.map((file) => file.path);
-  const path = paths.includes(asked) ? asked : matchIgnoringCase(asked, paths);
+  const path = paths.includes(asked) ? asked : caseMatcher(paths)(asked);
   if (path) return { skill, path };
   const near = asked && nearestPath(asked, paths);
   const advice =

@@ -30,7 +30,7 @@ const NODE_CALL =
   /(?<![.\w])(?:spawn|spawnSync|execSync|execFile|execFileSync)\(\s{0,99}["']([\w.+-]+)["' ](?![,\s["']{0,9}-+version)/g;
 /** A look for a program, in any of the three languages. */
 const LOOKUP =
-  /(?:command -v|which|type -[pP]|\w*(?:[eE]xists|[hH]as|[aA]vailable|installed|have)\w{0,20})[ ("']{1,2}([\w.+-]+)/g;
+  /(?:command -v|which|type -[pP]|(?:[eE]xists|[hH]as|[aA]vailable|installed|have)\w{0,20})[ ("']{1,2}([\w.+-]+)/g;
 const TOLERATES_FAILURE = /^ *(2> ?\/dev\/null|\|\| (true|:))/;
 const GIVES_UP = /\b(exit|raise|die)\b/;
 

@@ -1,5 +1,6 @@
 import pLimit from "p-limit";
 import { type Declared, declaredPackages } from "../environment/declared.ts";
+import { caseMatcher } from "../../skills/near-path.ts";
 import { AGENT_SKILL_FOLDERS, ancestorsOf } from "../../skills/paths.ts";
 import type { Skill } from "../../skills/skill.ts";
 
@@ -14,6 +15,8 @@ export interface Profile {
   paths: Set<string>;
   /** Those above its files. Its own is "". */
   folders: Set<string>;
+  /** The file or folder whose path differs only in case. */
+  matchCase: (path: string) => string | undefined;
   hasPython: boolean;
   /** It expects the vendors' folder for outputs. */
   usesOutputs: boolean;
@@ -64,9 +67,12 @@ export async function profileOf(skill: Skill): Promise<Profile> {
       scripts.set(file.path, text);
     }),
   );
+  const paths = new Set(skill.files.map((file) => file.path));
+  const folders = new Set([...paths].flatMap(ancestorsOf));
   return {
-    paths: new Set(skill.files.map((file) => file.path)),
-    folders: new Set(skill.files.flatMap((file) => ancestorsOf(file.path))),
+    paths,
+    folders,
+    matchCase: caseMatcher([...paths, ...folders]),
     hasPython: skill.files.some((file) => file.path.endsWith(".py")),
     usesOutputs,
     usesData,

@@ -2,13 +2,15 @@ import { posix } from "node:path";
 import { interpreterOf } from "../../shell/interpreter-of.ts";
 import { type PlacedWord, placedWords } from "../../shell/parse-command.ts";
 import { quoteIfNeeded } from "../../shell/quote.ts";
-import { matchIgnoringCase, nearestPath } from "../../skills/near-path.ts";
+import { nearestPath } from "../../skills/near-path.ts";
 import { folderOfSkill, installedPath } from "../../skills/paths.ts";
 import { isOwnPlaceholder, nameOfFolder } from "../../skills/placeholders.ts";
 import { plainPath } from "../files/paths.ts";
 import { HOME, WORKSPACE } from "../provider.ts";
 import type { Chosen } from "./skill-sync.ts";
 
+/** They bound the work on the server's thread, and how much longer the fallbacks make a command. */
+const MAX = { commands: 200, words: 100, wordLength: 300, commandBytes: 120 * 1024 };
 const PATH_WORD = /[\p{L}\p{N}_./-]+/gu;
 const SHELL = /^(bash|sh|source|\.)$/;
 const INTERPRETER = /^(python[\d.]*|node|bash|sh|source|\.|uv|npx|bun|deno|tsx|ruby|perl)$/;
@@ -54,11 +56,14 @@ export function resolvePaths(command: string, chosen: Chosen[], variables: Recor
   // Bash would take <skill-dir> for two redirections. Braces keep every word in its place.
   const readable = command.replace(/<([\w-]{1,40})>/g, (text, name) => (isOwnPlaceholder(text) ? `{${name}}` : text));
   const edits = placedWords(readable, { ...variables, HOME })
+    .slice(0, MAX.commands)
+    .filter((words) => words.length <= MAX.words)
     .flatMap((words) => editsOf(words, chosen, readable))
     .sort((a, b) => b.word.pos - a.word.pos);
   const apply = (kind: "fallback" | "meant"): string =>
     edits.reduce((text, edit) => text.slice(0, edit.word.pos) + edit[kind] + text.slice(edit.word.end), command);
-  return { command: apply("fallback"), meant: apply("meant") };
+  const resolved = { command: apply("fallback"), meant: apply("meant") };
+  return Buffer.byteLength(resolved.command) > MAX.commandBytes ? asWritten : resolved;
 }
 
 function editsOf(words: PlacedWord[], chosen: Chosen[], source: string): Edit[] {
@@ -74,16 +79,20 @@ function editsOf(words: PlacedWord[], chosen: Chosen[], source: string): Edit[] 
   const interpreter = values.slice(0, at).findLast((value) => INTERPRETER.test(value));
   // A fallback would not see a PATH that is set for one program alone.
   const isOnOwnPath = !interpreter && !script?.value.includes("/") && /\bPATH=/.test(source);
-  const run = script?.literal && !isOnOwnPath ? scriptEdit(script, interpreter, chosen) : undefined;
+  const run = script && isPath(script) && !isOnOwnPath ? scriptEdit(script, interpreter, chosen) : undefined;
   // With `||`, the command is asking whether the file is there.
   const mustRead = READER.test(program) && !/^[^;&\n]*\|\|/.test(source.slice(words.at(-1)?.end));
   const others = words.slice(1, program === "cp" ? -1 : undefined).flatMap((word) => {
     const isPlaceholder = isOwnPlaceholder(word.value.split("/")[0] ?? "");
     const isInput = isPlaceholder ? !TAKES_TEXT.test(program) : mustRead;
-    const target = isInput && word.literal && word !== run?.word ? findQualified(word.value, chosen) : undefined;
+    const target = isInput && isPath(word) && word !== run?.word ? findQualified(word.value, chosen) : undefined;
     return target && pathOf(target) !== plainPath(word.value) ? [fallbackTo(word, quoteIfNeeded(pathOf(target)))] : [];
   });
   return run ? [run, ...others] : others;
+}
+
+function isPath({ literal, text }: PlacedWord): boolean {
+  return literal && text.length <= MAX.wordLength;
 }
 
 function scriptEdit(word: PlacedWord, interpreter: string | undefined, chosen: Chosen[]): Edit | undefined {
@@ -138,14 +147,14 @@ function findScript(written: string, chosen: Chosen[]): Target | undefined {
 }
 
 function skillIn(folder: string, chosen: Chosen[]): Chosen | undefined {
-  const names = [folder, ...chosen.map(({ skill }) => nameOfFolder(folder, skill.info.folders))];
+  const names = [...new Set([folder, ...chosen.map(({ skill }) => nameOfFolder(folder, skill.info.folders))])];
   return names.map((name) => chosen.find(({ skill }) => skill.name === name)).find(Boolean);
 }
 
 function within(chosen: Chosen | undefined, path: string): Target | undefined {
   if (!chosen) return undefined;
-  const { paths, folders } = chosen.profile;
-  const file = paths.has(path) || folders.has(path) ? path : matchIgnoringCase(path, [...paths, ...folders]);
+  const { paths, folders, matchCase } = chosen.profile;
+  const file = paths.has(path) || folders.has(path) ? path : matchCase(path);
   return file === undefined ? undefined : { chosen, file };
 }
 
@@ -155,22 +164,20 @@ function pathOf({ chosen, file }: Target): string {
 
 /** The scripts/ folders to put at the end of the PATH: those with a script that the command names alone, and may run. */
 export function scriptFolders(command: string, chosen: Chosen[], permits: (command: string) => boolean): string[] {
-  const named = [...new Set(command.match(PATH_WORD))].flatMap((name) =>
-    chosen
-      .filter(({ runnable, profile }) => runnable && !name.includes("/") && profile.paths.has(`scripts/${name}`))
-      .map(({ skill }) => ({ name, folder: `${folderOfSkill(skill.name)}/scripts` })),
-  );
-  const isPermitted = named.every(({ name, folder }) =>
-    permits(command.replace(PATH_WORD, (word) => (word === name ? `${folder}/${name}` : word))),
-  );
-  return isPermitted ? [...new Set(named.map(({ folder }) => folder))] : [];
+  const words = [...new Set(command.match(PATH_WORD))];
+  return chosen.flatMap(({ skill, runnable, profile }) => {
+    const folder = `${folderOfSkill(skill.name)}/scripts`;
+    const isScript = (word: string): boolean => !word.includes("/") && profile.paths.has(`scripts/${word}`);
+    if (!runnable || !words.some(isScript)) return [];
+    return permits(command.replace(PATH_WORD, (word) => (isScript(word) ? `${folder}/${word}` : word))) ? [folder] : [];
+  });
 }
 
 /** Where a skill has a file that a command says it could not find, or one of nearly that name. */
 export function missingFileNote(output: string, chosen: Chosen[]): string | undefined {
   const errors = output.split("\n").filter((line) => NOT_FOUND.test(line));
-  const words = new Set(errors.slice(-5).flatMap((line) => line.match(PATH_WORD)?.slice(0, 50) ?? []));
-  for (const written of [...words].filter((word) => /\w[./]\w/.test(word))) {
+  const words = new Set(errors.flatMap((line) => line.match(PATH_WORD) ?? []));
+  for (const written of [...words].filter((word) => /\w[./]\w/.test(word)).slice(0, 10)) {
     const path = plainPath(written);
     const installed = installedPath(path);
     const [, , folder = "", ...inside] = installed?.split("/") ?? [];
