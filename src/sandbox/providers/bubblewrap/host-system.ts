@@ -24,6 +24,8 @@ const DATA = [
   "/var/lib/ghostscript",
   "/var/lib/libreoffice",
   "/opt/google/chrome",
+  // Without it scikit-learn finds no cores, and prints a traceback.
+  "/sys/devices/system/cpu",
 ];
 
 const PATH = ["/usr/local/bin", "/usr/bin", "/bin"];
