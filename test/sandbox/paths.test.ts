@@ -55,6 +55,7 @@ describe.each(hasBubblewrap ? (["bubblewrap", "portable"] as const) : (["portabl
       "${CLAUDE_CONFIG_DIR}/skills/tea",
       "${CODEX_HOME:-$HOME/.codex}/skills/tea",
       "<skill-dir>",
+      "<skill>",
     ];
     await prints(
       "brewed x\nthe forms\n",

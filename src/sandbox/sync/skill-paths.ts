@@ -54,7 +54,7 @@ export function resolvePaths(command: string, chosen: Chosen[], variables: Recor
   const asWritten = { command, meant: command };
   if (chosen.length === 0) return asWritten;
   // Bash would take <skill-dir> for two redirections. Braces keep every word in its place.
-  const readable = command.replace(/<([\w-]{1,40})>/g, (text, name) => (isOwnPlaceholder(text) ? `{${name}}` : text));
+  const readable = command.replace(/<([\w-]{1,40})>/g, (text, name) => (isPlaceholder(text) ? `{${name}}` : text));
   const edits = placedWords(readable, { ...variables, HOME })
     .slice(0, MAX.commands)
     .filter((words) => words.length <= MAX.words)
@@ -83,12 +83,16 @@ function editsOf(words: PlacedWord[], chosen: Chosen[], source: string): Edit[] 
   // With `||`, the command is asking whether the file is there.
   const mustRead = READER.test(program) && !/^[^;&\n]*\|\|/.test(source.slice(words.at(-1)?.end));
   const others = words.slice(1, program === "cp" ? -1 : undefined).flatMap((word) => {
-    const isPlaceholder = isOwnPlaceholder(word.value.split("/")[0] ?? "");
-    const isInput = isPlaceholder ? !TAKES_TEXT.test(program) : mustRead;
+    const isInput = isPlaceholder(word.value.split("/")[0] ?? "") ? !TAKES_TEXT.test(program) : mustRead;
     const target = isInput && isPath(word) && word !== run?.word ? findQualified(word.value, chosen) : undefined;
     return target && pathOf(target) !== plainPath(word.value) ? [fallbackTo(word, quoteIfNeeded(pathOf(target)))] : [];
   });
   return run ? [run, ...others] : others;
+}
+
+/** In a skill's text, <skill> may be a tag or stand for any skill. In a command it can only be the skill's folder. */
+function isPlaceholder(text: string): boolean {
+  return isOwnPlaceholder(text) || text === "<skill>" || text === "{skill}";
 }
 
 function isPath({ literal, text }: PlacedWord): boolean {
@@ -129,7 +133,7 @@ function fallbackTo(word: PlacedWord, path: string, search = ""): Edit {
 function findQualified(written: string, chosen: Chosen[]): Target | undefined {
   const [owner] = chosen;
   const [first = "", ...rest] = written.split("/");
-  const path = owner && isOwnPlaceholder(first) ? posix.join(folderOfSkill(owner.skill.name), ...rest) : written;
+  const path = owner && isPlaceholder(first) ? posix.join(folderOfSkill(owner.skill.name), ...rest) : written;
   const [, , folder = "", ...inside] = installedPath(plainPath(path))?.split("/") ?? [];
   return within(skillIn(folder, chosen), inside.join("/"));
 }
