@@ -1,4 +1,4 @@
-import { statfs } from "node:fs/promises";
+import { statfsSync } from "node:fs";
 import { dirname } from "node:path";
 import { codeOf, SkillhostError } from "../errors/skillhost-error.ts";
 
@@ -8,7 +8,7 @@ const RESERVE_BYTES = 256 * 2 ** 20;
 /** In bytes, of the disk that holds `folder` or will hold it. A disk that reports no size counts as endless. */
 export async function diskSpace(folder: string): Promise<{ free: number; total: number }> {
   try {
-    const { bavail, blocks, bsize } = await statfs(folder);
+    const { bavail, blocks, bsize } = statfsSync(folder);
     if (blocks > 0) return { free: bavail * bsize, total: blocks * bsize };
   } catch (error) {
     if (codeOf(error) === "ENOENT" && dirname(folder) !== folder) return diskSpace(dirname(folder));

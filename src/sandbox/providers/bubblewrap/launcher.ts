@@ -1,8 +1,8 @@
 import { type ChildProcess, execFile, fork } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { tmpdir, totalmem } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { serverStopping } from "../../../errors/skillhost-error.ts";
 import { type Limit, MB, type SandboxOptions } from "../../provider.ts";
@@ -37,6 +37,8 @@ export type Report = { id: number } & (
 export interface Launcher {
   /** A new sandbox's id, and an empty folder for its pipes and sockets. */
   reserve(hear: (report: Report) => void): { id: number; folder: string };
+  /** Empties the folder of a sandbox that has ended, for another: on some disks, removing one takes milliseconds. */
+  giveBack(folder: string): void;
   send(request: Request): void;
   /** Puts a new named pipe at each path, in a reserved folder. */
   makeFifos(paths: string[]): Promise<void>;
@@ -46,7 +48,7 @@ export interface Launcher {
 /** Starts its process on first use, and again if that one dies. */
 export function createLauncher({ env, config }: SandboxOptions): Launcher {
   const listeners = new Map<number, (report: Report) => void>();
-  let running: { child: ChildProcess; folder: string; fifos: string[] } | undefined;
+  let running: { child: ChildProcess; folder: string; fifos: string[]; spare: string[] } | undefined;
   let making: Promise<unknown> | undefined;
   let lastId = 0;
   let closed = false;
@@ -76,7 +78,7 @@ export function createLauncher({ env, config }: SandboxOptions): Launcher {
       for (const id of listeners.keys()) hear({ id, type: "ended", errors: "Its launcher ended." });
       rmSync(folder, { recursive: true, force: true });
     };
-    return { child: child.on("message", hear).on("exit", lost).on("error", lost), folder, fifos: [] };
+    return { child: child.on("message", hear).on("exit", lost).on("error", lost), folder, fifos: [], spare: [] };
   }
 
   function hear(report: Report): void {
@@ -92,12 +94,18 @@ export function createLauncher({ env, config }: SandboxOptions): Launcher {
   return {
     reserve(listener) {
       const id = ++lastId;
-      const folder = join(launcher().folder, String(id));
+      const folder = launcher().spare.pop() ?? join(launcher().folder, String(id));
       // Something that tidies the temporary folder may have removed the launcher's.
       mkdirSync(launcher().folder, { recursive: true, mode: 0o700 });
-      mkdirSync(folder);
+      if (mkdirSync(folder, { recursive: true })) chmodSync(folder, 0o755);
       listeners.set(id, listener);
       return { id, folder };
+    },
+
+    giveBack(folder) {
+      if (!running || dirname(folder) !== running.folder || !existsSync(folder)) return;
+      for (const name of readdirSync(folder)) rmSync(join(folder, name), { force: true });
+      running.spare.push(folder);
     },
 
     send: (request) => void running?.child.send(request, () => {}),

@@ -1,13 +1,4 @@
-import {
-  chmodSync,
-  copyFileSync,
-  linkSync,
-  mkdirSync,
-  readdirSync,
-  readlinkSync,
-  symlinkSync,
-  utimesSync,
-} from "node:fs";
+import * as fs from "node:fs";
 import { join } from "node:path";
 import { pacer } from "../../../waiting/pacer.ts";
 import { removeTree } from "../../files/remove-tree.ts";
@@ -23,43 +14,52 @@ export class LinkedMounts {
   readonly readable: Record<string, string>;
   readonly links = { "/node_modules": `${SHOWN_AT}/node_modules` };
   private readonly root: string;
-  private readonly keys = new Map<string, string>();
+  /** A file with the key of what is at each path. It is absent while the folder is being changed. */
+  private readonly record: string;
+  private keys: Map<string, string> | undefined;
 
-  constructor(root: string) {
-    this.root = root;
-    chmodSync(root, 0o755);
-    this.readable = { [SHOWN_AT]: root, "/skills": makeFolder(join(root, "skills")) };
+  /** The links stay in `parent` for the thread's next sandbox. */
+  constructor(parent: string) {
+    this.root = join(parent, "mounts");
+    this.record = join(parent, "mounts.json");
+    this.readable = { [SHOWN_AT]: makeFolder(this.root), "/skills": makeFolder(join(this.root, "skills")) };
   }
 
   async set(mounts: Mount[], only: boolean): Promise<void> {
     const wanted = new Map(mounts.filter(({ path }) => !path.startsWith("/opt/")).map((mount) => [mount.path, mount]));
-    for (const [path, key] of this.keys) {
-      const isKept = wanted.has(path) ? wanted.get(path)?.key === key : !only || !path.startsWith("/skills/");
-      if (isKept) continue;
-      this.keys.delete(path);
+    const keys = (this.keys ??= this.readKeys());
+    const isStale = (path: string): boolean =>
+      wanted.has(path) ? wanted.get(path)?.key !== keys.get(path) : only && path.startsWith("/skills/");
+    const stale = [...new Set([...keys.keys(), ...wanted.keys()])].filter(isStale);
+    if (stale.length === 0) return;
+    fs.rmSync(this.record, { force: true });
+    for (const path of stale) {
+      const mount = wanted.get(path);
+      keys.set(path, "");
       await removeTree(join(this.root, path));
+      if (mount) await linkTree(mount.folder, join(this.root, path), pacer());
+      if (mount) keys.set(path, mount.key);
+      else keys.delete(path);
     }
-    for (const { path, key, folder } of wanted.values()) {
-      if (this.keys.has(path)) continue;
-      this.keys.set(path, "");
-      await linkTree(folder, join(this.root, path), pacer());
-      this.keys.set(path, key);
-    }
-    // The cache collects a scratch folder that seems abandoned.
-    utimesSync(this.root, new Date(), new Date());
+    fs.writeFileSync(this.record, JSON.stringify([...keys]));
   }
 
-  remove(): Promise<void> {
-    return removeTree(this.root);
+  private readKeys(): Map<string, string> {
+    try {
+      return new Map(JSON.parse(fs.readFileSync(this.record, "utf8")));
+    } catch {
+      // Whatever skills are there have no known key, and so are replaced or removed.
+      return new Map(fs.readdirSync(join(this.root, "skills")).map((name) => [`/skills/${name}`, ""]));
+    }
   }
 }
 
 async function linkTree(from: string, to: string, pace: () => Promise<void>): Promise<void> {
   makeFolder(to);
-  for (const entry of readdirSync(from, { withFileTypes: true })) {
+  for (const entry of fs.readdirSync(from, { withFileTypes: true })) {
     const [source, target] = [join(from, entry.name), join(to, entry.name)];
     if (entry.isDirectory()) await linkTree(source, target, pace);
-    else if (entry.isSymbolicLink()) symlinkSync(readlinkSync(source), target);
+    else if (entry.isSymbolicLink()) fs.symlinkSync(fs.readlinkSync(source), target);
     else linkOrCopy(source, target);
     await pace();
   }
@@ -68,15 +68,14 @@ async function linkTree(from: string, to: string, pace: () => Promise<void>): Pr
 /** Some file systems have no hard links. */
 function linkOrCopy(source: string, target: string): void {
   try {
-    linkSync(source, target);
+    fs.linkSync(source, target);
   } catch {
-    copyFileSync(source, target);
+    fs.copyFileSync(source, target);
   }
 }
 
 /** Commands may run as another user than the server, whatever its umask. */
 function makeFolder(path: string): string {
-  mkdirSync(path);
-  chmodSync(path, 0o755);
+  if (fs.mkdirSync(path, { recursive: true })) fs.chmodSync(path, 0o755);
   return path;
 }

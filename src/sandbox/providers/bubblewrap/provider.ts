@@ -59,7 +59,7 @@ export async function createBubblewrap(options: ProviderOptions): Promise<Provid
   ): Promise<Sandbox> {
     const [system, support] = await Promise.all([hostSystem(), supportFolder()]);
     const disk = await makeFolders(parent, isolation.owner);
-    const mounts = new LinkedMounts(await cache.scratch());
+    const mounts = new LinkedMounts(parent);
     const site: Site = {
       isolation,
       system,
@@ -105,10 +105,7 @@ export async function createBubblewrap(options: ProviderOptions): Promise<Provid
           onOutput: (...output) => process.onOutput(...output),
         });
       },
-      async stop() {
-        await supervisor?.stop();
-        await mounts.remove();
-      },
+      stop: async () => supervisor?.stop(),
     };
   }
 

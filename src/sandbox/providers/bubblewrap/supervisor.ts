@@ -91,7 +91,7 @@ export class Supervisor {
   /** Resolves when the job's shell has exited and all that it printed has been heard. */
   async run({ script, input, onOutput, marker, signal }: Job): Promise<Exit> {
     const requests = await this.ready;
-    const name = String(++this.lastJob);
+    const name = `${this.id}-${++this.lastJob}`;
     const pathOf = (part: string): string => join(this.folder, `${name}.${part}`);
     const fifos = ["stdout", "stderr", "status", ...(typeof input === "string" ? [] : ["stdin"])].map(pathOf);
     await this.launcher.makeFifos(fifos);
@@ -170,7 +170,6 @@ export class Supervisor {
 
   private async start(program: string, args: string[]): Promise<Socket> {
     const pathOf = (name: string): string => join(this.folder, name);
-    chmodSync(this.folder, 0o755);
     await this.launcher.makeFifos(["jobs", "requests"].map(pathOf));
     const proxy = createServer({ allowHalfOpen: true }, (connection) => this.hooks.gateway.accept(connection));
     this.open.add(proxy.on("error", () => {}).listen({ path: pathOf("proxy"), writableAll: true }));
@@ -249,6 +248,7 @@ export class Supervisor {
   }
 
   private cleanUp(errors: string): string {
+    if (this.hasEnded) return errors;
     this.hasEnded = true;
     for (const job of this.jobs) job.fail(failure(errors));
     for (const one of this.open) {
@@ -256,7 +256,7 @@ export class Supervisor {
       else one.close();
     }
     this.hooks.gateway.close();
-    rmSync(this.folder, { recursive: true, force: true });
+    this.launcher.giveBack(this.folder);
     return errors;
   }
 }
