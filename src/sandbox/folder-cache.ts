@@ -84,9 +84,9 @@ function touch(folder: string): boolean {
   try {
     utimesSync(folder, new Date(), new Date());
     return true;
-  } catch (error) {
-    if (codeOf(error) === "ENOENT") return false;
-    throw error;
+  } catch {
+    // A cache that cannot be written still serves what it holds.
+    return existsSync(folder);
   }
 }
 

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { chmodSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { PassThrough } from "node:stream";
 import { messageOf, SkillhostError } from "../../../errors/skillhost-error.ts";
@@ -156,7 +156,7 @@ function shown(folders: Record<string, string>): Record<string, string> {
       chmodSync(folder, 0o755);
       return true;
     } catch {
-      return false;
+      return existsSync(folder);
     }
   });
   return Object.fromEntries(made);
