@@ -87,6 +87,12 @@ describe.skipIf(!hasBubblewrap)("the standard set", { timeout: 180_000 }, () => 
     expect(await run(optional, ["a"])).toMatchObject({ stdout: "numpy\nyaml\n", notes: [] });
   });
 
+  test("a cache that cannot be written fails only installations, with the fix", async () => {
+    const { run } = await start({}, undefined, { SKILLHOST_CACHE: join(tempFolder({ file: "" }), "file") });
+    expect(await run("python -c 'print(1)'")).toMatchObject({ stdout: "1\n", notes: [] });
+    expect((await run(version("pypdf"))).notes.join()).toContain("set SKILLHOST_CACHE");
+  });
+
   test("it owes nothing to the packages of the server's own Python", async () => {
     const venv = join(tempFolder(), "venv");
     execFileSync("python3", ["-m", "venv", "--without-pip", venv]);

@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { LRUCache } from "lru-cache";
 import { hasRoom, noRoom } from "../../db/disk-space.ts";
-import { messageOf, SkillhostError } from "../../errors/skillhost-error.ts";
+import { codeOf, messageOf, SkillhostError } from "../../errors/skillhost-error.ts";
 import { span } from "../../telemetry/span.ts";
 import { unlessAborted } from "../../waiting/unless-aborted.ts";
 import { createFolderCache, type FolderCache, folderOf, keyOf } from "../folder-cache.ts";
@@ -88,7 +88,11 @@ export function createInstalls(options: ProviderOptions, installer: Installer, f
         );
       const done = cache.get(key, fill).catch((error: unknown) => {
         if (controller.signal.aborted) throw error;
-        const failed = isOffline(error) ? error : failure(messageOf(error));
+        const isUnwritable = tenant === undefined && /^(EACCES|EROFS|EPERM|ENOTDIR)$/.test(codeOf(error));
+        const reason = isUnwritable
+          ? `The cache cannot be written (${codeOf(error)}). The operator can set SKILLHOST_CACHE to a folder that can.`
+          : messageOf(error);
+        const failed = isOffline(error) ? error : failure(reason);
         const what = key === standard.uv.key && !isOffline(error) ? "uv, so pip is used" : "packages";
         if (!isOffline(error) || !wasOffline) log.warn({ key, reason: failed.message }, `could not install ${what}`);
         wasOffline = isOffline(error);
