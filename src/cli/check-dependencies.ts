@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { posix } from "node:path";
 import { operator } from "../access/caller.ts";
 import { SkillhostError } from "../errors/skillhost-error.ts";
+import type { SeedReport } from "../registry/seed/report.ts";
 import {
   absentPrograms,
   createDependencyCheck,
@@ -10,10 +11,14 @@ import {
 } from "../sandbox/dependencies/dependency-check.ts";
 import { tenantGrants } from "../sandbox/egress/grants.ts";
 import { askedProvider } from "../sandbox/providers/choose-provider.ts";
+import { isScript } from "../sandbox/sync/profile.ts";
 import type { Settings } from "../service/settings.ts";
 import { warning } from "../skills/diagnostics.ts";
-import type { Diagnostic } from "../skills/skill.ts";
+import type { Diagnostic, Skill } from "../skills/skill.ts";
 import { createLogger } from "../telemetry/logger.ts";
+
+/** So that a large catalog is not seeded much more slowly for the check. */
+const SEED_SCANS = 200;
 
 export function dependencyCheck<Origin>({ config, env }: Settings, tenant: string): DependencyCheck<Origin> {
   const grants = tenantGrants(tenant, { config: config.sandbox, env, log: createLogger({ LOG_LEVEL: "error" }) });
@@ -70,4 +75,25 @@ export async function missingDependencies(
     if (!(error instanceof SkillhostError)) throw error;
     return withoutSandbox(error.message);
   }
+}
+
+interface SeedCheck {
+  onSkill: (skill: Skill, origin: SkillOrigin) => Promise<void>;
+  warnings(): Promise<SeedReport["diagnostics"]>;
+}
+
+export function seedCheck(settings: Settings, tenant: string): SeedCheck {
+  const check = dependencyCheck<SkillOrigin>(settings, tenant);
+  let withScripts = 0;
+  return {
+    async onSkill(skill, origin) {
+      if (!skill.files.some(isScript) || ++withScripts <= SEED_SCANS) await check.add(skill, origin);
+    },
+    async warnings() {
+      const message = `The dependencies of ${withScripts - SEED_SCANS} more skills were not checked. Run: skillhost doctor`;
+      const unchecked = withScripts > SEED_SCANS ? [warning(".", "unchecked_dependencies", message)] : [];
+      const all = [...(await missingDependencies(check, settings, false)), ...unchecked];
+      return all.map((one) => ({ source: "sandbox", ...one }));
+    },
+  };
 }

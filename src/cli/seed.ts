@@ -7,7 +7,7 @@ import type { SeedOptions } from "../registry/seed/seed.ts";
 import { type Store, withStore } from "../service/store.ts";
 import { placeOf } from "../skills/diagnostics.ts";
 import { parseSource } from "../skills/sources/parse-source.ts";
-import { dependencyCheck, missingDependencies, type SkillOrigin } from "./check-dependencies.ts";
+import { seedCheck } from "./check-dependencies.ts";
 import { interruption } from "./interrupt.ts";
 import { repeated } from "./option-parsers.ts";
 import { showProgress } from "./progress.ts";
@@ -59,7 +59,7 @@ export function define(command: Command): void {
         const signal = interruption("The seed was stopped. Nothing changed.");
         const report = await withStore(
           async (store) => {
-            const dependencies = dependencyCheck<SkillOrigin>(store.settings, tenant ?? operator.tenant);
+            const dependencies = seedCheck(store.settings, tenant ?? operator.tenant);
             const options: SeedOptions = {
               sources: given.map((source) => parseSource(source, store.settings.cwd, each)),
               // An empty name, as from an unset variable, must not give a user's skills to the whole tenant.
@@ -67,7 +67,7 @@ export function define(command: Command): void {
               dryRun,
               allowEmpty,
               signal,
-              onSkill: (skill, origin) => dependencies.add(skill, origin),
+              onSkill: dependencies.onSkill,
               onProgress: ({ source, done, total }) =>
                 progress.update(total > 0 ? `${done} of ${total} skills read from ${source}` : `Opening ${source}`),
             };
@@ -78,9 +78,7 @@ export function define(command: Command): void {
                   onProgress: (done, total) => progress.update(`${done} of ${total} eval runs done`),
                 })
               : store.registry.seed(options));
-            const missing = await missingDependencies(dependencies, store.settings, false);
-            const warnings = missing.map((one) => ({ source: "sandbox", ...one }));
-            return { ...seeded, diagnostics: [...seeded.diagnostics, ...warnings] };
+            return { ...seeded, diagnostics: [...seeded.diagnostics, ...(await dependencies.warnings())] };
           },
           { readOnly: dryRun },
         )

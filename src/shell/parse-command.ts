@@ -25,7 +25,15 @@ interface ParsedCommand {
  * `variables` are filled in, unless the command may set them itself.
  */
 export function parseCommand(source: string, variables: Record<string, string> = {}): ParsedCommand | undefined {
-  const known = knownVariables(source, variables);
+  return parseWith(source, variables, () => {});
+}
+
+function parseWith(
+  source: string,
+  variables: Record<string, string>,
+  onCommand: (node: Command, command: SimpleCommand) => void,
+): ParsedCommand | undefined {
+  const known = new Map(Object.entries(variables).filter(([name]) => isOnlyExpanded(name, source)));
   const parsed: ParsedCommand = { commands: [], flat: true };
   let valid = !source.includes("\0");
   let after: SimpleCommand["after"] = "";
@@ -37,7 +45,11 @@ export function parseCommand(source: string, variables: Record<string, string> =
       return;
     }
     if (isNested(node)) parsed.flat = false;
-    if (node.type === "Command") parsed.commands.push({ ...readCommand(node, known), after });
+    if (node.type === "Command") {
+      const command = { ...readCommand(node, known), after };
+      parsed.commands.push(command);
+      onCommand(node, command);
+    }
     if (node.type === "AndOr" || node.type === "Pipeline") {
       for (const [index, command] of node.commands.entries()) {
         const operator = node.operators[index - 1];
@@ -57,26 +69,22 @@ export type PlacedWord = Word & { text: string; pos: number; end: number };
 
 /** The program and arguments of every simple command, for a caller that changes some. Invalid bash has none. */
 export function placedWords(source: string, variables: Record<string, string>): PlacedWord[][] {
-  if (!parseCommand(source)) return [];
-  const known = knownVariables(source, variables);
   const commands: PlacedWord[][] = [];
-  function visit(node: SyntaxNode): void {
-    if (node.type === "Command" && node.name) {
-      const words = [node.name, ...node.args].filter((word) => word.type === "Word");
-      // Within backquotes, escapes are taken out before the text is read, which moves the words.
-      if (words.every(({ text, pos, end }) => source.slice(pos, end) === text))
-        commands.push(
-          words.map((word) => ({ ...readWord(word, known), text: word.text, pos: word.pos, end: word.end })),
-        );
-    }
-    forEachChild(node, visit);
-  }
-  visit(parse(source));
-  return commands;
-}
-
-function knownVariables(source: string, variables: Record<string, string>): Variables {
-  return new Map(Object.entries(variables).filter(([name]) => isOnlyExpanded(name, source)));
+  const parsed = parseWith(source, variables, (node, { words }) => {
+    const nodes = [...(node.name ? [node.name] : []), ...node.args];
+    // Within backquotes, escapes are taken out before the text is read, which moves the words.
+    if (nodes.every(({ text, pos, end }) => source.slice(pos, end) === text))
+      commands.push(
+        nodes.map(({ text, pos, end }, index) => ({
+          value: words[index]!.value,
+          literal: words[index]!.literal,
+          text,
+          pos,
+          end,
+        })),
+      );
+  });
+  return parsed ? commands : [];
 }
 
 function isOnlyExpanded(name: string, source: string): boolean {

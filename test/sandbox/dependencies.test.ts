@@ -1,4 +1,4 @@
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
@@ -36,8 +36,8 @@ test.each([
 
 test.each([
   ['say() { boil "$1"; }\nsay "$(pour)"\n$TOOL\n./own.sh\ncup 2>/dev/null', ["boil", "pour"]],
-  ["if command -v boil; then boil; fi", ["command"]],
-  ["command -v boil || { echo No >&2; exit 1; }\nboil", ["command", "echo", "exit", "boil"]],
+  ["if command -v boil; then boil; fi", []],
+  ["command -v boil || { echo No >&2; exit 1; }\nboil", ["boil"]],
 ])("the shell script %j needs %j", (text, names) => {
   expect(needed("a.sh", text)).toEqual(names);
 });
@@ -107,6 +107,16 @@ test("seed and doctor give the same warnings, and a dry run stores nothing for t
   expect(seeded.code).toBe(0);
   for (const { stdout } of [dry, seeded, await skillhost(["doctor"], project)])
     for (const name of ["module kettle", "package cup", "program no-such-boiler"]) expect(stdout).toContain(name);
+});
+
+test("a seed of many skills leaves some to doctor, and the next checks only what changed", async () => {
+  const project = await testProject();
+  const many = Array.from({ length: 203 }, (_, index) => skill(`s${index}`, { "a.py": "import os" }));
+  const folder = tempFolder(Object.assign({}, ...many));
+  expect((await skillhost(["seed", folder], project)).stdout).toContain("3 more skills were not checked");
+  writeFileSync(join(folder, "s99/a.py"), "import kettle");
+  const { stdout } = await skillhost(["seed", folder], project);
+  expect(stdout.match(/^warning.*/gm)).toEqual([expect.stringContaining("s99 needs the Python module kettle")]);
 });
 
 test("seed never starts a remote sandbox, and check does not for imports or the standard set's programs", async () => {

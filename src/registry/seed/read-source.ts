@@ -13,7 +13,7 @@ export interface ReadOptions {
   dryRun?: boolean | undefined;
   allowEmpty?: boolean | undefined;
   signal?: AbortSignal | undefined;
-  /** Sees each skill while its files are at hand. `path` is that of its SKILL.md. */
+  /** Sees each skill that is new to its source, while its files are at hand. `path` is that of its SKILL.md. */
   onSkill?: ((skill: Skill, origin: { source: string; path: string }) => Promise<void>) | undefined;
   /** `total` is 0 while the source is being fetched. */
   onProgress?: ((progress: { source: string; done: number; total: number }) => void) | undefined;
@@ -60,7 +60,7 @@ export async function readSource(
           diagnostics: JSON.stringify(own),
         });
         diagnostics.push(...toolWarnings(parts.missingTools, skill.info, path));
-        await onSkill?.(skill, { source: id, path });
+        if (!stored.has(content)) await onSkill?.(skill, { source: id, path });
       } else {
         refused.push({ path, name });
       }

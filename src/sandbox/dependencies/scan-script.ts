@@ -2,7 +2,7 @@ import { isBuiltin } from "node:module";
 import { posix } from "node:path";
 import { interpreterOf } from "../../shell/interpreter-of.ts";
 import { placedWords } from "../../shell/parse-command.ts";
-import { PYTHON_LIBRARY } from "./built-ins.ts";
+import { BASE_PROGRAMS, PYTHON_LIBRARY } from "./built-ins.ts";
 
 /** Something that a script takes from outside itself. */
 export interface Dependency {
@@ -18,7 +18,7 @@ const PROGRAM = /^[a-z][\w.+-]*$/i;
 /** Comments and strings. One that is never closed runs to the end, so that no text is read twice. */
 const PYTHON_TEXT =
   /#.*|"""(?:[^\\]|\\[^])*?(?:"""|$)|'''(?:[^\\]|\\[^])*?(?:'''|$)|"(?:[^"\\\n]|\\[^])*"?|'(?:[^'\\\n]|\\[^])*'?/g;
-const PYTHON_IMPORT = /^[ \t]*(?:from +(\w+)[\w.]* +import\b|import +(\w[\w., ]*))/gm;
+const PYTHON_IMPORT = /\n[ \t]*(?:from +(\w+)[\w.]* +import\b|import +(\w[\w., ]*))/g;
 const SUBPROCESS = String.raw`\b(?:subprocess\.(?:run|call|check_call|check_output|Popen)|os\.system)\(\s{0,99}`;
 const PYTHON_CALL = new RegExp(String.raw`${SUBPROCESS}(?:\[\s{0,99})?f?["']([\w.+-]+)["' ]`, "g");
 const PYTHON_CALL_OF_LIST = new RegExp(String.raw`${SUBPROCESS}(\w+)\s{0,99}[,)]`, "g");
@@ -32,6 +32,8 @@ const NODE_CALL =
 const LOOKUP =
   /(?:command -v|which|type -[pP]|(?:[eE]xists|[hH]as|[aA]vailable|installed|have)\w{0,20})[ ("']{1,2}([\w.+-]+)/g;
 const TOLERATES_FAILURE = /^ *(2> ?\/dev\/null|\|\| (true|:))/;
+/** How far past an import its `except` is looked for. */
+const HANDLER_CHARACTERS = 1500;
 const GIVES_UP = /\b(exit|raise|die)\b/;
 
 /** What a script imports and starts, as far as its text shows. What it names only as it runs is not found. */
@@ -98,28 +100,45 @@ function codeOf(text: string, tokens: RegExp): string {
 }
 
 function scanPython(text: string, lineAt: LineAt): Dependency[] {
-  const code = codeOf(text, PYTHON_TEXT);
-  const lines = code.split("\n");
-  // What a script imports once it has added to its path may be a sibling skill's module.
-  const widenedAt = /\bsys\.path\.(insert|append)\(/.exec(code)?.index ?? Infinity;
-  const imports = [...code.matchAll(PYTHON_IMPORT)].flatMap(({ 1: from, 2: list = "", index }) =>
-    (from ? [from] : list.split(",").map((item) => /\w*/.exec(item.trim())?.[0] ?? ""))
-      .filter((name) => /^[a-z]/i.test(name) && !PYTHON_LIBRARY.has(name))
-      .map((name): Dependency => {
-        const line = lineAt(index);
-        return { kind: "python", name, line, isOptional: index > widenedAt || isGuarded(lines, line - 1) };
-      }),
+  // Telling code from strings is the slow part, so it is done only as far as there is something to find.
+  const last = Math.max(
+    pythonImports(text).at(-1)?.index ?? -1,
+    text.lastIndexOf("subprocess."),
+    text.lastIndexOf("os.system"),
   );
+  if (last < 0) return [];
+  const code = codeOf(text.slice(0, last + HANDLER_CHARACTERS), PYTHON_TEXT);
+  const lines = code.split("\n");
+  const found = (kind: Dependency["kind"], name: string, index: number): Dependency => {
+    const line = lineAt(index);
+    return { kind, name, line, isOptional: isGuarded(lines, line - 1) };
+  };
+  // What a script imports once it has added to its path may be a sibling skill's module.
+  const widenedAt = /sys\.path\.(insert|append)\(/.exec(code)?.index ?? Infinity;
   const lists = new Set(Array.from(code.matchAll(PYTHON_CALL_OF_LIST), ([, variable]) => variable));
   const calls = [
     ...code.matchAll(PYTHON_CALL),
     ...(lists.size > 0 ? [...code.matchAll(PYTHON_LIST)].filter(([, variable]) => lists.has(variable)) : []),
   ];
-  const programs = calls.map((match): Dependency => {
-    const line = lineAt(match.index);
-    return { kind: "program", name: match.at(-1) ?? "", line, isOptional: isGuarded(lines, line - 1) };
-  });
-  return [...imports, ...programs];
+  return [
+    ...pythonImports(code).flatMap(({ name, index }) => (index < widenedAt ? [found("python", name, index)] : [])),
+    ...calls.map((match) => found("program", match.at(-1) ?? "", match.index)),
+  ];
+}
+
+/** Those from outside the standard library. */
+function pythonImports(text: string): { name: string; index: number }[] {
+  const imports = [];
+  // The newline that the pattern starts with is quicker to find than the start of a line.
+  for (const { 1: from, 2: list = "", index } of `\n${text.slice(0, text.lastIndexOf("import ") + 200)}`.matchAll(
+    PYTHON_IMPORT,
+  )) {
+    for (const item of from ? [from] : list.split(",")) {
+      const name = /^ *([a-z]\w*)/i.exec(item)?.[1];
+      if (name && !PYTHON_LIBRARY.has(name)) imports.push({ name, index });
+    }
+  }
+  return imports;
 }
 
 /** How far from a line its enclosing blocks are looked for. */
@@ -164,7 +183,8 @@ function scanNode(text: string, lineAt: LineAt): Dependency[] {
 function scanShell(text: string, lineAt: LineAt): Dependency[] {
   const programs = placedWords(text, {}).flatMap((words): Dependency[] => {
     const [program, end = 0] = [words[0], words.at(-1)?.end];
-    if (!program?.literal || TOLERATES_FAILURE.test(text.slice(end, end + 40))) return [];
+    if (!program?.literal || BASE_PROGRAMS.has(program.value) || TOLERATES_FAILURE.test(text.slice(end, end + 40)))
+      return [];
     return [{ kind: "program", name: program.value, line: lineAt(program.pos), isOptional: false }];
   });
   const functions = Array.from(

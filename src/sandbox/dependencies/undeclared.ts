@@ -1,5 +1,4 @@
 import { posix } from "node:path";
-import pLimit from "p-limit";
 import type { Skill } from "../../skills/skill.ts";
 import { declaredPackages, type PackageSet } from "../environment/declared.ts";
 import type { SandboxSettings } from "../settings.ts";
@@ -27,8 +26,10 @@ export async function undeclaredUses(
     (file) => isScript(file) && file.size <= MAX_SCANNED_BYTES && !NOT_RUN.test(file.path),
   );
   if (files.length === 0) return [];
-  const texts = await pLimit(16).map(files, async ({ path }) => [path, (await skill.read(path)).toString()] as const);
-  const found = texts.flatMap(([file, text]) => scanScript(file, text).map((one) => ({ ...one, file })));
+  const texts = new Map<string, string>();
+  for (const { path } of files) texts.set(path, (await skill.read(path)).toString());
+  const found = [...texts].flatMap(([file, text]) => scanScript(file, text).map((one) => ({ ...one, file })));
+  if (found.length === 0) return [];
   const own = new Set(skill.files.filter(isScript).flatMap(({ path }) => [...path.split("/"), posix.parse(path).name]));
   const seen = new Set(found.filter(({ isOptional }) => isOptional).map(({ kind, name }) => `${kind} ${name}`));
   const uses = found.filter(({ kind, name }) => {
@@ -38,7 +39,7 @@ export async function undeclaredUses(
   });
   if (uses.length === 0) return [];
 
-  const { sets, inline } = await declaredPackages(skill, new Map(texts));
+  const { sets, inline } = await declaredPackages(skill, texts);
   const operators = (name: string, kind: PackageSet["ecosystem"]): string[] =>
     extras.flatMap((extra) => (extra.skill === name ? extra[kind] : []));
   const skills = (kind: PackageSet["ecosystem"]): string[] => [
