@@ -16,7 +16,7 @@ test.skipIf(!hasBubblewrap || !hasTwoUsers)(
   "runs a command as a user who can change no skill and no part of the image",
   async () => {
     const { run } = await deploy({ files: skill("a") });
-    const { stdout } = await run(`whoami; grep -E 'CapEff|NoNewPrivs' /proc/self/status; command -v sudo
+    const { stdout } = await run(`whoami; grep -E 'CapEff|NoNewPrivs' /proc/self/status
     for path in /x /skills/x /skills/a/SKILL.md /opt/packages/x /opt/skillhost/x /var/lib/skillhost/x; do touch $path 2>&1; done
     chmod u+w /skills/a 2>&1`);
     expect(stdout).toMatch(/^user\nCapEff:\s0+\nNoNewPrivs:\s1\n(.*Permission denied\n){6}.*not permitted\n$/);

@@ -22,8 +22,8 @@ const ONE_USER = {
   chown: ":",
   setpriv: `while [ "\${1#--}" != "$1" ]; do shift; done
     exec nsenter --target "$(cat /run/user.pid)" --user --mount --preserve-credentials --wdns="$PWD" "$@"`,
-  boot: `unshare -Urm sh -c 'mount --bind -o ro /skills /skills
-      exec unshare --map-user=1000 --map-group=1000 sh -c "echo \\$\\$ >/run/user.pid; exec env -i sleep inf"' >/dev/null &
+  boot: `unshare -Urm sh -c 'mount --bind -o ro,nosuid,nodev /skills /skills
+      exec unshare --map-user=1000 --map-group=1000 sh -c "echo \\$\\$ >/run/user.pid; exec env -i SKILLHOST_PROCESS=skillhost sleep inf"' >/dev/null &
     until [ -s /run/user.pid ]; do sleep 0.01; done`,
 };
 

@@ -122,7 +122,7 @@ export async function createDaytona(options: ProviderOptions): Promise<Provider>
     let hadProcesses = false;
 
     async function giveUp(status: number, code: string, cause: string): Promise<never> {
-      const message = `${cause} So the sandbox was reset: its processes were ended, /tmp and the home folder were emptied, and /workspace is as it was before this command.`;
+      const message = `${cause} So the sandbox was reset: its processes were ended, /tmp and the home folder were emptied, and /workspace is as it was last saved.`;
       const error = new SkillhostError(status, code, message);
       await cloud.remove(machine).catch(explain);
       lost?.(error);

@@ -17,7 +17,7 @@ const CHECK_MS = 200;
 const CHECK_AFTER_FAILURE_MS = 10_000;
 /** No server has this name. */
 export const NOWHERE = "nowhere.invalid";
-/** A sandbox that is created with no secret must restart before it can take one, so it gets this one, which is void. */
+/** A sandbox created with no secret must restart to take one. So it gets this void one, which all deployments share. */
 const VOID: Stored = { name: "SKILLHOST_NO_SECRET", value: "skillhost-no-secret", hosts: [NOWHERE] };
 
 /** The granted secrets, as Secrets of the Daytona organization. */
@@ -33,11 +33,13 @@ export function createVault(daytona: Daytona, deployment: string, { config, env 
   const stored = new Set<string>();
   // A new value gets a new name. The hash has a key, so that a name cannot be used to check guesses at the value.
   const nameOf = ({ value, hosts }: Omit<Stored, "name">): string =>
-    prefix +
-    createHmac("sha256", env.DAYTONA_API_KEY ?? "")
-      .update(JSON.stringify([value, listOf(hosts, "name")]))
-      .digest("hex")
-      .slice(0, 24);
+    value === VOID.value
+      ? VOID.value
+      : prefix +
+        createHmac("sha256", env.DAYTONA_API_KEY ?? "")
+          .update(JSON.stringify([value, listOf(hosts, "name")]))
+          .digest("hex")
+          .slice(0, 24);
 
   return {
     async store(secrets) {
@@ -54,7 +56,7 @@ export function createVault(daytona: Daytona, deployment: string, { config, env 
       const granted = config.grants.flatMap((grant) =>
         secretsOf(grant).map(([, variable]) => ({ value: env[variable]?.trim() ?? "", hosts: grant.hosts })),
       );
-      const kept = new Set([VOID, ...granted].map(nameOf));
+      const kept = new Set(granted.map(nameOf));
       // A replica with other settings may have deleted some.
       stored.clear();
       // A key that may not manage Secrets has stored none. What is past the first page waits for the next sweep.
