@@ -88,6 +88,18 @@ describe("chat", () => {
     expect((await host.get("/v1/threads")).data).toEqual([]);
   });
 
+  test("a long command shows its latest line while it runs", async () => {
+    const command = "echo first; echo second; until [ -e go ]; do sleep 0.05; done";
+    const host = await startHost({ script: [run(command), say("Over.")] });
+    const page = await open(host.url);
+    await page.say("Go");
+    await eventually(() => page.getByLabel("Latest output").allTextContents()).toEqual(["second"]);
+    const [thread] = (await host.get("/v1/threads")).data;
+    await host.send("PUT", `/v1/threads/${thread.id}/files/go`, new Uint8Array());
+    await page.sees("Over.");
+    expect(await page.getByLabel("Latest output").count()).toBe(0);
+  });
+
   test("waiting calls are approved, edited and rejected, in the thread or under Review", async () => {
     const calls = ["one", "two", "three"].map((word) => ({ name: "execute", args: { command: `echo ${word}` } }));
     const host = await startHost({

@@ -150,6 +150,25 @@ describe.runIf(canMount && !onPostgres)("on a disk that is full", () => {
     });
   });
 
+  test("commands and uploads are refused while there is still room for chat, and deleting gives theirs back", async () => {
+    const { disk, guilty, other } = await onSmallDisk({}, 96);
+    const exec = (client: Client, command: string) => client.post("/v1/exec", { command, thread_id: "t" });
+    await exec(guilty, "head -c 20000000 /dev/urandom > kept");
+    expect((await exec(guilty, "cat /dev/urandom > flood")).notes.join()).toContain("disk is nearly full");
+    expect((await guilty.get("/v1/threads/t/files")).data).toEqual([{ path: "kept", size: 20_000_000 }]);
+    expect((await exec(other, "echo ok | tee a")).stdout).toBe("ok\n");
+
+    const upload = (count: number) => guilty.call("PUT", `/v1/threads/t/files/${count}`, randomBytes(4 << 20));
+    let last = await upload(0);
+    for (let count = 1; count < 30 && last.status === 200; count++) last = await upload(count);
+    expect(last.body.error.code).toBe("disk_full");
+    expect(await other.chat("Hi")).toMatchObject({ status: "completed" });
+    disk.fill();
+    expect(await guilty.call("DELETE", "/v1/threads/t")).toMatchObject({ status: 200 });
+    expect(disk.freeMb()).toBeGreaterThan(50);
+    expect((await exec(other, "cat a")).stdout).toBe("ok\n");
+  });
+
   test("skills are refused while there is still room for chat", async () => {
     const { disk, guilty, other } = await onSmallDisk();
     disk.fill(10);

@@ -58,6 +58,14 @@ test("a file is found by its name with composed or decomposed accents, and UTF-1
   expect((await sandbox.files.read("/workspace/legacy.txt")).error).toContain("iconv");
 });
 
+test("a glob with many stars is answered, and one that is too complex is refused with its cause", async () => {
+  const { sandbox } = await startSandboxes("portable");
+  await sandbox.upload("run_1_lr_0_001_bs_32_wd_0_01_seed_7_fold_3.json", Buffer.from(""));
+  expect(await sandbox.files.glob(`**/${"*_".repeat(13)}*.csv`, "/workspace")).toMatchObject({ files: [] });
+  expect((await sandbox.files.glob(`**/${"*_".repeat(13)}*.json`, "/workspace")).files).toHaveLength(1);
+  expect((await sandbox.files.glob("!(a)", "/workspace")).error).toContain("!(");
+});
+
 describe.skipIf(!hasBubblewrap)("a workspace", () => {
   test("lists, serves and restores files whose names are any bytes", async () => {
     const { run, sandbox, thread, open } = await startSandboxes("bubblewrap");
