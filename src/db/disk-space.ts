@@ -28,7 +28,7 @@ export async function hasRoomForSkill(dataDir: string, bytes: number): Promise<b
   return free - bytes >= 2 * reserveOf(total);
 }
 
-function reserveOf(total: number): number {
+export function reserveOf(total: number): number {
   return Math.min(RESERVE_BYTES, total / 8);
 }
 

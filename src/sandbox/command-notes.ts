@@ -38,7 +38,7 @@ interface Context extends Ending {
 
 /** Says what a command's output itself does not. */
 export function commandNotes(context: Context): string[] {
-  const { stopped, exitCode, end, plan, provider } = context;
+  const { stopped, exitCode, end, plan, config, provider } = context;
   const notes = [
     stopped && stopNote(stopped, context),
     ...plan.notes,
@@ -47,6 +47,12 @@ export function commandNotes(context: Context): string[] {
       "Commands cannot download packages here. Those that a skill declares are already installed, and the operator can add others under sandbox.packages.",
     ...folderNotes(end, exitCode !== 0, plan.chosen),
     ...(exitCode === 0 || stopped ? [] : failureNotes(context)),
+    // A limit may fail one step of a command that then goes on.
+    !stopped &&
+      NO_FORK.test(end) &&
+      `A thread may have ${config.max_processes} processes and threads (sandbox.max_processes).`,
+    (exitCode === SIGXFSZ_CODE || /File too large|File size limit|EFBIG/.test(end)) &&
+      `A command may write files of up to ${config.max_file_mb} MB (sandbox.max_file_mb).`,
   ];
   return notes.filter((note) => typeof note === "string");
 }
@@ -69,7 +75,7 @@ function stopNote(stopped: NonNullable<Ending["stopped"]>, { config, timeoutSeco
   return `The command timed out after ${timeoutSeconds} s${setting}, and was ended with all that it started. timeout_seconds can be up to ${maxTimeout(config)}.`;
 }
 
-function failureNotes({ exitCode, end, config, provider }: Context): (string | false | null)[] {
+function failureNotes({ end, provider }: Context): (string | false | null)[] {
   const missing = NO_PACKAGE.exec(end);
   const remedy = provider.threadInstalls
     ? "Install it with pip or npm."
@@ -81,8 +87,5 @@ function failureNotes({ exitCode, end, config, provider }: Context): (string | f
       "Commands reach only the hosts that the operator has granted to a loaded skill under sandbox.grants, and only through the proxy in https_proxy.",
     end.includes(`${SUPPORT}/browsers`) &&
       "Playwright uses the system's Chromium here, with no `playwright install`. It has no other browser.",
-    NO_FORK.test(end) && `A thread may have ${config.max_processes} processes and threads (sandbox.max_processes).`,
-    (exitCode === SIGXFSZ_CODE || /File too large|File size limit|EFBIG/.test(end)) &&
-      `A command may write files of up to ${config.max_file_mb} MB (sandbox.max_file_mb).`,
   ];
 }

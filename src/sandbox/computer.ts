@@ -8,7 +8,7 @@ import type { Access } from "./egress/egress.ts";
 import type { Granted } from "./egress/grants.ts";
 import { leaseLost } from "./errors.ts";
 import { type AcquireLease, askHolderToSync, type Lease } from "./lease.ts";
-import type { Mount, Provider, Sandbox, SandboxOptions } from "./provider.ts";
+import { MB, MEMORIES, type Mount, type Provider, type Sandbox, type SandboxOptions } from "./provider.ts";
 import type { SandboxThread } from "./thread-sandbox.ts";
 import { MemoryFolder } from "./workspace/memories.ts";
 import { type Change, type WorkspaceStore, workspaceStore } from "./workspace/store.ts";
@@ -20,12 +20,8 @@ const LINGER_MS = 500;
 const CHECK_MS = { local: 2000, remote: 30_000 };
 const SAVE_MS = 60_000;
 const DISK_CHECK_MS = 200;
-/** A file's time may lag the clock by a tick. */
-const CLOCK_LAG_MS = 10;
 const MAX_NOTES = 10;
 
-const PROCESSES_LOST =
-  "The sandbox was stopped since the last command, so the processes that were running in the background are gone.";
 const DISK_LOST =
   "This is not the sandbox in which the last command ran. /workspace was restored, but what was in /tmp or the home folder, and the packages that were installed, may be gone.";
 
@@ -54,8 +50,6 @@ export interface Session {
   inOrder: <T>(work: () => Promise<T>) => Promise<T>;
   /** Aborted, with the cause, when the session ends. */
   ended: AbortController;
-  /** When the latest command started. */
-  commandMs: number;
   savedMs: number;
 }
 
@@ -82,12 +76,17 @@ export class Computer {
     this.parts = parts;
     this.thread = thread;
     this.onUnused = onUnused;
-    this.store = workspaceStore(parts.db, thread.id);
+    this.store = workspaceStore(parts.db, thread.id, parts.config.disk_mb * MB);
   }
 
   /** Whether this server holds the sandbox. */
   get isOpen(): boolean {
     return this.session !== undefined;
+  }
+
+  /** Whether its whole workspace was saved within this time. */
+  wasSavedWithin(ms: number): boolean {
+    return Date.now() - (this.session?.savedMs ?? 0) < ms;
   }
 
   /** How long its programs have waited for the standard set, which does not count against a command's time. */
@@ -118,46 +117,49 @@ export class Computer {
 
   /**
    * If the thread has processes running, brings their working copy and the store into step: "save" comes before a read
-   * of the store, and "restore" after a write to it.
+   * of the store, at `path` if that is known, and "restore" after a write to it.
    */
-  async refresh(step: "save" | "restore"): Promise<void> {
+  async refresh(step: "save" | "restore", path?: string): Promise<void> {
     const { session } = this;
     if (session && !session.lease.state.processes && this.working === 0) return;
     const syncing = session
-      ? this.work(undefined, (open) => (step === "save" ? this.save(open) : open.inOrder(() => open.copy.restore())))
+      ? this.work(undefined, (open) =>
+          step === "save" ? this.save(open, path) : open.inOrder(() => open.copy.restore()),
+        )
       : askHolderToSync(this.parts.db, this.thread.id, step === "save");
     // The store is right as it is, and the next command meets the same trouble and reports it.
     await syncing.catch((error: unknown) => this.parts.log.warn({ err: error }, "could not sync a workspace"));
   }
 
   /** Stores what the sandbox's processes have changed, and whether any are left to change more. */
-  save(session: Session): Promise<void> {
-    const { sandbox, lease, copy, ended } = session;
+  save(session: Session, onlyNeeded?: string): Promise<void> {
+    const { sandbox, lease, copy, memories, ended } = session;
     return session.inOrder(async () => {
       ended.signal.throwIfAborted();
       const processes = await sandbox.hasProcesses();
       const isNews = processes !== (lease.state.processes ?? false);
       lease.state.processes = processes;
-      session.savedMs = Date.now();
-      await copy.save();
+      const refused = (error: unknown): void =>
+        this.notify(lease, `${MEMORIES} was not saved. ${explainError(error).message}`);
+      await copy.save({ onlyNeeded }).finally(() => memories.save(copy.memories).catch(refused));
+      if (!onlyNeeded) session.savedMs = Date.now();
       if (isNews) await lease.save();
     });
   }
 
-  async beginCommand(session: Session): Promise<void> {
-    session.commandMs = Date.now() - CLOCK_LAG_MS;
-    await this.parts.diskQuota?.begin(this.thread.id, false);
+  async beginCommand({ sandbox, lease }: Session): Promise<void> {
+    if (lease.state.ranOn && lease.state.ranOn !== sandbox.diskId) this.notify(lease, DISK_LOST);
+    lease.state.ranOn = sandbox.diskId;
+    await this.parts.diskQuota?.begin(this.thread.id, sandbox.files);
   }
 
   /** A sandbox past its quota is deleted, which gives the room back and leaves the workspace as it was last saved. */
   async checkDisk(session: Session): Promise<void> {
     const { diskQuota, provider } = this.parts;
-    const cause = await diskQuota?.check(this.thread.id, session.sandbox.files, session.commandMs);
+    const cause = await diskQuota?.check(this.thread.id, session.sandbox.files);
     if (!cause || session.ended.signal.aborted) return;
-    const when =
-      this.working > 0 && session.savedMs <= session.commandMs + CLOCK_LAG_MS ? "before this command" : "last saved";
-    const message = `${cause} So the sandbox was reset: its processes were ended, /tmp and the home folder were emptied, and /workspace is as it was ${when}.`;
-    if (this.working === 0) this.notify(session.lease, message);
+    const message = `${cause} So the sandbox was reset: its processes were ended, /tmp and the home folder were emptied, and what was written to /workspace since its last save is gone.`;
+    if (this.running.size === 0) this.notify(session.lease, message);
     Object.assign(session.lease.state, { processes: false, ranOn: undefined });
     await this.abandon(session, new SkillhostError(507, "disk_quota", message), () => provider.remove(this.thread.id));
   }
@@ -187,7 +189,7 @@ export class Computer {
   }
 
   private async open(signal: AbortSignal | undefined): Promise<Session> {
-    const { provider, acquireLease, diskQuota } = this.parts;
+    const { provider, acquireLease, diskQuota, config } = this.parts;
     const { id, tenant } = this.thread;
     const ended = new AbortController();
     setMaxListeners(0, ended.signal);
@@ -211,16 +213,19 @@ export class Computer {
         if (session) void this.abandon(session, cause);
       };
       sandbox = await provider.open({ id, tenant, access: this.access, notify, provide, lost });
-      const { files, isNew, diskId } = sandbox;
+      const { files, isNew } = sandbox;
       const saved = (changes: Change[]): void => this.uses.forEach((use) => use.saved(changes));
       const copy = new WorkingCopy({ ...this.parts, store: this.store, files, lease, notify, saved });
-      await Promise.all([isNew || copy.recognise(), diskQuota?.begin(id, isNew)]);
+      if (isNew) diskQuota?.isEmpty(id);
+      else await copy.recognise();
       const { state } = lease;
-      if (state.ranOn && state.ranOn !== diskId) notify(DISK_LOST);
-      if (state.processes && !(state.processes = await sandbox.hasProcesses())) notify(PROCESSES_LOST);
-      state.ranOn = diskId;
-      const times = { commandMs: Date.now(), savedMs: Date.now() };
-      session = { sandbox, lease, copy, memories: new MemoryFolder(files), inOrder: pLimit(1), ended, ...times };
+      if (state.processes && !(state.processes = await sandbox.hasProcesses())) {
+        notify(
+          `The sandbox was stopped since the last command, so the processes that were running in the background are gone. That happens after ${config.idle_minutes} idle minutes (sandbox.idle_minutes), or when the server changes.`,
+        );
+      }
+      const memories = new MemoryFolder(files);
+      session = { sandbox, lease, copy, memories, inOrder: pLimit(1), ended, savedMs: Date.now() };
       if (diskQuota) this.watchDisk(session);
       return session;
     } catch (error) {
@@ -233,7 +238,7 @@ export class Computer {
   private watchDisk(session: Session): void {
     const check = async (): Promise<void> => {
       if (session.ended.signal.aborted) return;
-      if (this.working > 0 || session.lease.state.processes) await this.checkDisk(session).catch(() => {});
+      if (this.running.size > 0 || session.lease.state.processes) await this.checkDisk(session).catch(() => {});
       timer.refresh();
     };
     const timer = setTimeout(() => void check(), DISK_CHECK_MS).unref();

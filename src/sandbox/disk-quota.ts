@@ -2,54 +2,86 @@
 // means to visit every file. But no thread can have grown by more than the disk's free space has shrunk, and that is
 // one system call.
 import { LRUCache } from "lru-cache";
-import { diskSpace, hasRoom, noRoom } from "../db/disk-space.ts";
+import { diskSpace, noRoom, reserveOf } from "../db/disk-space.ts";
 import { MB, type SandboxFiles, type SandboxOptions } from "./provider.ts";
 
-/** A command may write this much even so, which leaves it able to delete things. */
+/** A sandbox may grow this much even past a limit, which leaves it able to delete things. */
 const SLACK_BYTES = MB / 4;
 /** Others' deletions can hide a thread's writes, so one that stays busy is measured this often in any case. */
 const MEASURE_EVERY_MS = 60_000;
 
 export interface DiskQuota {
-  /** Comes before a sandbox may write. `isEmpty` spares it the first measurement. */
-  begin(id: string, isEmpty: boolean): Promise<void>;
-  /** Why what the sandbox has written since this time cannot be kept, if it cannot. */
-  check(id: string, files: SandboxFiles, sinceMs: number): Promise<string | undefined>;
+  /** Spares a new sandbox its first measurement. */
+  isEmpty(id: string): void;
+  /** Comes before each command. */
+  begin(id: string, files: SandboxFiles): Promise<void>;
+  /** Why what the sandbox has written cannot be kept, if it cannot. */
+  check(id: string, files: SandboxFiles): Promise<string | undefined>;
+}
+
+interface Measurement {
+  bytes: number;
+  /** What it held when it was first found past its quota, or on a disk that is nearly full. */
+  baseline: number | undefined;
+  /** The value of `written` just before, and the time. */
+  written: number;
+  atMs: number;
+}
+
+interface Disk {
+  /** Only the database's reserve is left. */
+  isTight: boolean;
+  /** A busy sandbox is measured each time that this much has been written, by whomever. */
+  step: number;
 }
 
 export function createDiskQuota({ dataDir, config }: Pick<SandboxOptions, "dataDir" | "config">): DiskQuota {
   const quota = config.disk_mb * MB;
-  const measured = new LRUCache<string, { total: number; written: number; atMs: number }>({ max: 10_000 });
+  const measured = new LRUCache<string, Measurement>({ max: 10_000 });
   /** The sum of all falls in free space so far. */
   let written = 0;
   let lastFree = 0;
 
-  async function sample(): Promise<void> {
-    const { free } = await diskSpace(dataDir);
+  async function sample(): Promise<Disk> {
+    const { free, total } = await diskSpace(dataDir);
     if (Number.isFinite(free)) written += Math.max(0, lastFree - free);
     lastFree = free;
+    return { isTight: free < reserveOf(total), step: reserveOf(total) / 2 };
+  }
+
+  async function measure(id: string, files: SandboxFiles, isTight: boolean): Promise<Measurement> {
+    const before = { written, atMs: Date.now() };
+    const bytes = await files.usage();
+    const baseline = isTight || bytes > quota ? Math.min(bytes, measured.get(id)?.baseline ?? bytes) : undefined;
+    return measured.set(id, { bytes, baseline, ...before }).get(id)!;
+  }
+
+  function mayHaveGrown(last: Measurement, { isTight, step }: Disk): boolean {
+    return written - last.written > Math.max(isTight ? 0 : Math.min(quota - last.bytes, step), SLACK_BYTES);
   }
 
   return {
-    async begin(id, isEmpty) {
-      await sample();
-      if (isEmpty) measured.set(id, { total: 0, written, atMs: Date.now() });
+    isEmpty: (id) => void measured.set(id, { bytes: 0, baseline: undefined, written, atMs: Date.now() }),
+
+    async begin(id, files) {
+      const disk = await sample();
+      const last = measured.get(id);
+      if (!last || disk.isTight || mayHaveGrown(last, disk)) await measure(id, files, disk.isTight);
+      else last.atMs = Date.now();
     },
 
-    async check(id, files, sinceMs) {
-      const [, isRoomy] = await Promise.all([sample(), hasRoom(dataDir)]);
-      const last = measured.get(id);
-      const room = last && isRoomy ? Math.max(quota - last.total, SLACK_BYTES) : SLACK_BYTES;
-      const isDue = !last || Date.now() - Math.max(last.atMs, sinceMs) > MEASURE_EVERY_MS;
-      if (!isDue && written - last.written <= room) return undefined;
-      const before = { written, atMs: Date.now() };
-      const { total, recent } = await files.usage(sinceMs);
-      measured.set(id, { total, ...before });
-      if (recent <= SLACK_BYTES) return undefined;
-      if (!isRoomy) return noRoom().message;
-      return total > quota
-        ? `A thread may hold ${config.disk_mb} MB in /workspace, /tmp and its home folder together (sandbox.disk_mb).`
-        : undefined;
+    async check(id, files) {
+      const disk = await sample();
+      const { isTight, step } = disk;
+      const last = measured.get(id) ?? (await measure(id, files, isTight));
+      if (Date.now() - last.atMs < MEASURE_EVERY_MS && !mayHaveGrown(last, disk)) return undefined;
+      const { bytes } = await measure(id, files, isTight);
+      const growth = bytes - (last.baseline ?? last.bytes);
+      if (bytes > quota && growth > SLACK_BYTES)
+        return `A thread may hold ${config.disk_mb} MB in /workspace, /tmp and its home folder together (sandbox.disk_mb).`;
+      // When the disk has only just filled up, that is not the fault of a sandbox which added little.
+      const allowed = last.baseline === undefined ? step : SLACK_BYTES;
+      return isTight && growth > allowed ? noRoom().message : undefined;
     },
   };
 }

@@ -8,7 +8,7 @@ import type { Computer, Session } from "./computer.ts";
 import type { Masker } from "./egress/mask.ts";
 import { Ends, Spool } from "./output.ts";
 import type { Plan } from "./plan-command.ts";
-import { MB, MEMORIES, type Mount, type Provider, type SandboxOptions, type Stream } from "./provider.ts";
+import { MB, type Mount, type Provider, type SandboxOptions, type Stream } from "./provider.ts";
 import { maxTimeout } from "./settings.ts";
 import type { Command, CommandResult } from "./thread-sandbox.ts";
 
@@ -34,7 +34,7 @@ export function checkCommand({ command, timeoutSeconds = 0 }: Command, config: S
     throw new SkillhostError(413, "command_too_large", message);
   }
   if (timeoutSeconds > maxTimeout(config)) {
-    const message = `timeout_seconds may be at most ${maxTimeout(config)} (sandbox.max_timeout_seconds). Run a longer job in the background.`;
+    const message = `timeout_seconds may be at most ${maxTimeout(config)} (sandbox.max_timeout_seconds). Run a longer job in the background, and look at it at least every ${config.idle_minutes} minutes.`;
     throw new SkillhostError(400, "invalid_timeout", message);
   }
 }
@@ -74,7 +74,7 @@ async function inSession(
     const isAlone = computer.running.size === 1;
     await Promise.all([sandbox.mount(plan.mounts, isAlone && !lease.state.processes), copy.restore()]);
     // Commands that run side by side share the folder, so it is replaced only while no other is running.
-    if (command.memories && (isAlone || !memories.isFilled))
+    if (command.memories && (isAlone || !memories.mount))
       copy.memories = await memories.restore(command.memories, copy.memories);
   });
   signal.throwIfAborted();
@@ -87,19 +87,16 @@ async function inSession(
   try {
     await computer.beginCommand(session);
     const ending = await runProcess(parts, session, plan, command, signal, outputs);
-    const unsaved = await saveChanges(parts, session, command);
+    const unsaved = await saveChanges(parts, session);
+    const isUndone = session.ended.signal.aborted;
     const stdout = await textOf(outputs.stdout, session);
     const stderr = await textOf(outputs.stderr, session);
-    const exitCode = ending.stopped
-      ? STOP_CODES[ending.stopped]
-      : unsaved.isUndone
-        ? STOP_CODES.ended
-        : ending.exitCode;
+    const exitCode = ending.stopped ? STOP_CODES[ending.stopped] : isUndone ? STOP_CODES.ended : ending.exitCode;
     // Errors come last, and may have been sent to either stream.
     const end = `${stdout.slice(-4000)}\n${stderr.slice(-4000)}`;
     const notes = [
       ...commandNotes({ ...ending, exitCode, end, plan, config, provider }),
-      ...unsaved.notes,
+      ...unsaved,
       ...(session.ended.signal.aborted ? [] : (lease.state.notes?.splice(0) ?? [])),
     ];
     return { exitCode, stdout, stderr, notes: [...new Set(notes)].map((note) => mask(note)) };
@@ -178,25 +175,15 @@ async function runProcess(
 }
 
 /** A command that has run must be reported, so whatever goes wrong here becomes a note. */
-async function saveChanges(
-  { computer, log }: ExecParts,
-  session: Session,
-  { memories }: Command,
-): Promise<{ notes: string[]; isUndone: boolean }> {
-  const notes: string[] = [];
+async function saveChanges({ computer, log }: ExecParts, session: Session): Promise<string[]> {
   const { signal } = session.ended;
-  const noting = (what: string) => (error: unknown) => {
-    const { code, message } = explainError(error);
-    if (code === "internal_error") log.error({ err: error, thread_id: computer.thread.id }, "could not save");
-    if (!signal.aborted) notes.push(`${what} ${message}`);
-  };
   if (!signal.aborted) await computer.checkDisk(session).catch(() => {});
-  await computer.save(session).catch(noting("What the command changed is in the sandbox, but is not stored yet."));
-  if (memories && !signal.aborted) {
-    const saving = session.inOrder(() => session.memories.save(memories, session.copy.memories));
-    await saving.catch(noting(`${MEMORIES} was not saved.`));
-  }
-  return { notes: signal.aborted ? [explainError(signal.reason).message] : notes, isUndone: signal.aborted };
+  const failure = await computer.save(session).catch(explainError);
+  if (signal.aborted) return [explainError(signal.reason).message];
+  if (!failure) return [];
+  if (failure.code === "internal_error")
+    log.error({ err: failure.cause, thread_id: computer.thread.id }, "could not save");
+  return [`What the command changed is in the sandbox, but is not stored yet. ${failure.message}`];
 }
 
 async function textOf({ ends, whole }: Output, { sandbox, ended }: Session): Promise<string> {

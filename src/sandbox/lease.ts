@@ -3,6 +3,7 @@ import { existsSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import { setTimeout } from "node:timers/promises";
 import type { Database } from "../db/database.ts";
+import { newWorkspace } from "../db/tables/workspaces.ts";
 import { codeOf, SkillhostError } from "../errors/skillhost-error.ts";
 import type { SandboxOptions } from "./provider.ts";
 
@@ -112,7 +113,7 @@ export function createLeases({ db, log }: Pick<SandboxOptions, "db" | "log">): A
     const mine = { holder, held_until: Date.now() + LEASE_MS, wanted: 0, syncs_asked: 0 };
     return db
       .insertInto("workspaces")
-      .values({ thread_id, family: thread_id, revision: 0, bytes: 0, state: "{}", ...mine })
+      .values({ ...newWorkspace(thread_id), ...mine })
       .onConflict((conflict) =>
         conflict
           .column("thread_id")

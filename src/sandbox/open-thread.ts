@@ -13,7 +13,7 @@ import { MB, type SandboxOptions, WORKSPACE } from "./provider.ts";
 import type { InSlot } from "./slots.ts";
 import { isScript } from "./sync/profile.ts";
 import type { Command, CommandResult, SkillsInUse, ThreadSandbox } from "./thread-sandbox.ts";
-import { asWorkspaceFile, pickResults, resultFilter } from "./workspace/results.ts";
+import { asWorkspaceFile, isInToolsFolder, pickResults } from "./workspace/results.ts";
 
 interface ThreadParts extends Planner, Omit<ExecParts, "mask">, SandboxOptions {
   inSlot: InSlot;
@@ -104,9 +104,8 @@ export function openThread(parts: ThreadParts): ThreadSandbox {
     download: async (relative) => files.read(workspacePath(relative)),
 
     async list() {
-      const entries = (await files.list(WORKSPACE, true)).filter(({ kind }) => kind === "file");
-      const isResult = entries.length > 0 ? await resultFilter(store) : () => true;
-      return entries.filter(({ path }) => isResult(path)).map(asWorkspaceFile);
+      const entries = await files.list(WORKSPACE, true);
+      return entries.filter(({ kind, path }) => kind === "file" && !isInToolsFolder(path)).map(asWorkspaceFile);
     },
 
     takeChanges(limit) {
@@ -116,7 +115,7 @@ export function openThread(parts: ThreadParts): ThreadSandbox {
     },
 
     async results(earlier, answer, limit) {
-      if (use.granted) await computer.refresh("save");
+      if (use.granted && !computer.wasSavedWithin(100)) await computer.refresh("save");
       return pickResults(store, new Set([...earlier.map(workspacePath), ...changed.all]), { answer, limit });
     },
 

@@ -118,14 +118,14 @@ export interface SandboxFiles {
    * listing under the name `next`. Without `next`, it only finds the base and lists the memories.
    */
   scan(known: string[], next?: string): Promise<Scan>;
-  /** What is in a folder, without links. A file lists as itself, and a missing path as undefined. */
+  /** What is in a folder. No link in it is followed. A file lists as itself, and a missing path as undefined. */
   list(path: string, deep: boolean): Promise<Entry[] | undefined>;
   /** Those of the paths that are regular files. */
   read(paths: string[], options?: { followLinks: boolean }): AsyncIterable<FileContent>;
   /** Removes paths with all that they hold, and then writes the entries, with the folders above them. */
   write(remove: string[], entries: Entry[], contentOf: (entry: Entry) => Bytes): Promise<void>;
-  /** The bytes on disk of all that commands can write, and of the files that changed since a time. */
-  usage(sinceMs: number): Promise<{ total: number; recent: number }>;
+  /** The bytes on disk of all that commands can write. */
+  usage(): Promise<number>;
 }
 
 /** What a sandbox may ask of the thread that it serves. */

@@ -68,7 +68,7 @@ export interface ThreadSandbox {
   /** Paths are relative to /workspace. */
   upload(path: string, content: Readable | Buffer): Promise<WorkspaceFile>;
   download(path: string): Promise<{ content: Readable; size: number }>;
-  /** Every file but the by-products of tools, which can still be downloaded. */
+  /** Every file but those in folders such as .git and node_modules, which can still be downloaded. */
   list(): Promise<WorkspaceFile[]>;
   /** The results that commands and file tools made or changed since the last call. Free if none has run. */
   takeChanges(limit?: number): Promise<WorkspaceFile[]>;

@@ -11,3 +11,7 @@ export function bothEnds(text: string, room: number): string {
   const gap = `\n[… ${text.length - 2 * half} characters left out …]\n`;
   return (text.slice(0, half) + gap + text.slice(-half)).toWellFormed();
 }
+
+export function firstFew(items: string[]): string {
+  return items.slice(0, 5).join(", ") + (items.length > 5 ? ` and ${items.length - 5} more` : "");
+}

@@ -154,9 +154,10 @@ describe.runIf(canMount && !onPostgres)("on a disk that is full", () => {
     const { disk, guilty, other } = await onSmallDisk({}, 96);
     const exec = (client: Client, command: string) => client.post("/v1/exec", { command, thread_id: "t" });
     await exec(guilty, "head -c 20000000 /dev/urandom > kept");
+    await exec(other, "head -c 400000 /dev/urandom > ~/own; sleep 100 &");
     expect((await exec(guilty, "cat /dev/urandom > flood")).notes.join()).toContain("disk is nearly full");
     expect((await guilty.get("/v1/threads/t/files")).data).toEqual([{ path: "kept", size: 20_000_000 }]);
-    expect((await exec(other, "echo ok | tee a")).stdout).toBe("ok\n");
+    expect(await exec(other, "ls ~; echo ok > a")).toMatchObject({ stdout: "own\n", notes: [] });
 
     const upload = (count: number) => guilty.call("PUT", `/v1/threads/t/files/${count}`, randomBytes(4 << 20));
     let last = await upload(0);
@@ -167,6 +168,15 @@ describe.runIf(canMount && !onPostgres)("on a disk that is full", () => {
     expect(await guilty.call("DELETE", "/v1/threads/t")).toMatchObject({ status: 200 });
     expect(disk.freeMb()).toBeGreaterThan(50);
     expect((await exec(other, "cat a")).stdout).toBe("ok\n");
+  });
+
+  test("a file that is renamed while there is no room to store it anew is not lost", async () => {
+    const { disk, guilty } = await onSmallDisk({}, 96);
+    await guilty.post("/v1/exec", { command: "head -c 10000000 /dev/urandom > data", thread_id: "t" });
+    disk.fill(16);
+    const { notes } = await guilty.post("/v1/exec", { command: "mv data final", thread_id: "t" });
+    expect(notes.join()).toContain("not stored yet");
+    expect((await guilty.get("/v1/threads/t/files")).data).toEqual([{ path: "data", size: 10_000_000 }]);
   });
 
   test("skills are refused while there is still room for chat", async () => {

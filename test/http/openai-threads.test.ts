@@ -131,6 +131,17 @@ test("a turn that is regenerated starts from the workspace exactly as the answer
     expect(await ask(...messages, second)).toContain("Result: chapter 1\nchapter 2\nref\nran");
 });
 
+test("earlier turns' files are kept up to the disk quota, and a branch from before that is told so", async () => {
+  const { ask, host } = await begin({ config: { sandbox: { disk_mb: 3 } } });
+  const turn = user("$ head -c 1000000 /dev/urandom > big; echo turn >> turns");
+  const messages: any[] = [];
+  for (let count = 0; count < 6; count++) messages.push(turn, assistant(await ask(...messages, turn)));
+  const chunks = await host.service.db.selectFrom("workspace_blob_chunks").select("bytes").execute();
+  expect(chunks.filter(({ bytes }) => bytes.length > 1000)).toHaveLength(4);
+  expect(await ask(...messages.slice(0, 8), user("$ wc -l < turns"))).toMatch(/Result: 4\s(?![^]*no longer kept)/);
+  expect(await ask(...messages.slice(0, 2), user("$ wc -l < turns"))).toMatch(/Result: 3\s[^]*no longer kept/);
+});
+
 test("a last message that is edited finds the files from before it, none that it wrote, and leaves the first version its own", async () => {
   const { ask } = await begin();
   const first = user([

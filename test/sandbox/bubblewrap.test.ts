@@ -43,6 +43,7 @@ describe.skipIf(!hasBubblewrap)("bubblewrap", () => {
     const seconds = uniqueSeconds();
     await run(`sleep ${seconds} &`);
     expect(await run(`pkill -f 'sleep ${seconds}'; echo alive`)).toMatchObject({ stdout: "alive\n", notes: [] });
+    expect((await run("pgrep -f 'job|script|node'")).stdout).toBe("");
     await run("kill -9 -1; kill -9 1");
     expect((await run("echo again")).stdout).toBe("again\n");
   });
@@ -51,6 +52,16 @@ describe.skipIf(!hasBubblewrap)("bubblewrap", () => {
     const { run } = await startSandboxes("bubblewrap");
     await run("(until [ -e go ]; do sleep 0.02; done; seq 100000; touch printed) &");
     expect((await run("touch go; until [ -e printed ]; do sleep 0.02; done; echo own")).stdout).toBe("own\n");
+  });
+
+  test("a process that is just starting its program when the command ends is not taken for gone", async () => {
+    const { run, db } = await startSandboxes("bubblewrap");
+    await run(`echo 'exec bash "$0"' > /tmp/again; bash /tmp/again &>/dev/null &`);
+    for (let round = 0; round < 40; round++) {
+      await run("true");
+      const { state } = await db.selectFrom("workspaces").select("state").executeTakeFirstOrThrow();
+      expect(JSON.parse(state).processes).toBe(true);
+    }
   });
 
   test("a sandbox with nothing running costs no process", async () => {
@@ -80,7 +91,7 @@ describe.skipIf(!hasBubblewrap)("bubblewrap", () => {
     const notes = async (command: string) => (await run(command)).notes.join();
     expect(await notes(hold(150))).toContain("sandbox.memory_mb");
     expect(await notes(`${hold(45)} & ${hold(45)} & ${hold(45)}`)).toContain("sandbox.memory_mb");
-    expect(await notes("ulimit -f unlimited; head -c 2000000 /dev/zero > big")).toContain("sandbox.max_file_mb");
+    expect(await notes("ulimit -f unlimited; head -c 2000000 /dev/zero > big; true")).toContain("sandbox.max_file_mb");
     expect(await sandbox.list()).toEqual([{ path: "big", size: 1024 * 1024 }]);
     expect(
       await notes(`python3 -c 'import subprocess; [subprocess.Popen(["sleep", "30"]) for _ in range(80)][0].wait()'`),

@@ -277,8 +277,22 @@ describe.for(["bubblewrap", "daytona", "portable"] as const)("the %s sandbox", (
     const seen = await branch.run(String.raw`./link; git log --format=%s; ls -d empty; cat $'\xb1\xa8.txt'`);
     expect(seen).toMatchObject({
       stdout: "ran\nfirst\nempty\ngbk\n",
-      notes: [expect.stringContaining("packages that were installed"), expect.stringContaining("node_modules")],
+      notes: [expect.stringContaining("node_modules"), expect.stringContaining("packages that were installed")],
     });
+  });
+
+  real("restores a folder that cannot be written to", async () => {
+    const { run, thread, open } = await startSandboxes(kind);
+    await run("mkdir data; echo x > data/f; echo y > data.txt; chmod 555 data");
+    const branch = open();
+    await branch.sandbox.branchFrom(thread.id, 1);
+    expect((await branch.run("cat data/f; stat -c %a data")).stdout).toBe("x\n555\n");
+  });
+
+  real("gives the output of a script that sends it through tee", async () => {
+    const { run } = await startSandboxes(kind);
+    const { stdout } = await run("exec > >(sleep 0.05; tee /tmp/log) 2>&1; echo start; echo end");
+    expect(stdout).toBe("start\nend\n");
   });
 
   it("leads the vendors' folders into /workspace", async () => {

@@ -66,6 +66,33 @@ test("a glob with many stars is answered, and one that is too complex is refused
   expect((await sandbox.files.glob("!(a)", "/workspace")).error).toContain("!(");
 });
 
+test("a page of a file, and the lines that match, are those of the text split at its line ends", async () => {
+  const { files } = (await startSandboxes("portable")).sandbox;
+  const anyText = fc.string({ unit: fc.constantFrom("a", "b", "\n"), minLength: 1 });
+  const property = fc.asyncProperty(
+    anyText,
+    fc.nat(5),
+    fc.integer({ min: 1, max: 5 }),
+    async (content, offset, limit) => {
+      await files.write("/workspace/f", content);
+      const lines = content.replace(/\n$/, "").split("\n");
+      const page = await files.read("/workspace/f", offset, limit);
+      expect(page.content).toBe(
+        offset < lines.length
+          ? content
+              .split("\n")
+              .slice(offset, offset + limit)
+              .join("\n")
+          : "",
+      );
+      if (offset < lines.length) expect(page.totalLines).toBe(lines.length);
+      const matching = lines.flatMap((line, index) => (line.includes("a") ? { line: index + 1, text: line } : []));
+      expect((await files.grep("a", "/workspace")).matches).toMatchObject(matching);
+    },
+  );
+  await fc.assert(property, { seed: 1, numRuns: 150 });
+});
+
 describe.skipIf(!hasBubblewrap)("a workspace", () => {
   test("lists, serves and restores files whose names are any bytes", async () => {
     const { run, sandbox, thread, open } = await startSandboxes("bubblewrap");
@@ -116,7 +143,7 @@ describe.skipIf(!hasBubblewrap)("a workspace", () => {
     await sandbox.release();
     const { stdout, notes } = await (await replica()).open(thread).exec({ command: "cat late" });
     expect([stdout, sleepers(seconds)]).toEqual(["late\n", []]);
-    expect(notes).toEqual([expect.stringContaining("/tmp or the home folder"), expect.stringContaining("background")]);
+    expect(notes).toEqual([expect.stringContaining("background"), expect.stringContaining("/tmp or the home folder")]);
   });
 
   test("is not overwritten by a server that has lost the lease", async () => {
@@ -144,6 +171,41 @@ describe.skipIf(!hasBubblewrap)("a workspace", () => {
     await running;
     expect((await run("cat given made")).stdout).toBe("given\nmade\n");
     expect(pathsOf(await sandbox.takeChanges())).toEqual(["made"]);
+  });
+
+  test("keeps an upload that arrives on another replica in the middle of a save", async () => {
+    const { run, replica, thread, db } = await startSandboxes("bubblewrap");
+    const other = (await replica()).open(thread);
+    const running = run("head -c 40M /dev/urandom > a.bin; echo command > z.txt");
+    const chunks = () => db.selectFrom("workspace_blob_chunks").select("seq").limit(1).execute();
+    await expect.poll(chunks, { ...patiently, interval: 1 }).toHaveLength(1);
+    await other.upload("z.txt", Buffer.from("upload\n"));
+    await running;
+    expect((await run("cat z.txt")).stdout).toBe("upload\n");
+  });
+
+  test("names the links that a search did not follow, and forgets a package's file that a command deleted", async () => {
+    const {
+      run,
+      sandbox: { files },
+    } = await startSandboxes("bubblewrap");
+    await files.write("/workspace/node_modules/p/a.js", "old");
+    await run("rm -r node_modules; mkdir -p v1 node_modules/q; echo found > v1/m; ln -s /mnt/data/v1 latest");
+    expect(pathsOf((await files.ls("/workspace")).files!)).toContain("/workspace/latest");
+    expect((await files.glob("latest/*", "/workspace")).error).toContain("/workspace/latest");
+    expect((await files.read("/workspace/latest/m")).content).toContain("found");
+    await run("mkdir node_modules/p; rm -r node_modules/p");
+    expect((await files.read("/workspace/node_modules/p/a.js")).error).toMatch(/not found/i);
+  });
+
+  test("saves what a background process wrote to /memories before the next command replaces that folder", async () => {
+    const { run, sandbox } = await startSandboxes("bubblewrap");
+    const stored = new Map<string, Buffer>();
+    const save = async (changes: any[]) => changes.forEach(({ path, after }) => stored.set(path, after));
+    const memories = { files: async () => stored, save };
+    await run("(sleep 0.5; echo fact > /memories/n.md; touch written; sleep 100) &", [], { memories });
+    await expect.poll(() => sandbox.list(), patiently).toHaveLength(1);
+    expect((await run("cat /memories/n.md", [], { memories })).stdout).toBe("fact\n");
   });
 
   test("follows its thread from one kind of sandbox to another", async () => {
@@ -207,8 +269,12 @@ describe.skipIf(!hasBubblewrap)("a workspace", () => {
   test("gives as results no dependencies or parts of a document, with those that the answer names first", async () => {
     const { run, sandbox } = await startSandboxes("bubblewrap");
     await run(`python3 -m venv --without-pip v; git init -q; mkdir -p libs/a libs/a-1.dist-info unpacked/word pages
-      touch libs/a/a.py libs/a-1.dist-info/RECORD 'unpacked/[Content_Types].xml' unpacked/word/document.xml a.docx z.pdf`);
-    expect(pathsOf(await sandbox.results([], "See z.pdf."))).toEqual(["z.pdf", "a.docx"]);
+      touch libs/report.pdf libs/a/a.py libs/a-1.dist-info/RECORD 'unpacked/[Content_Types].xml' unpacked/word/document.xml a.docx z.pdf`);
+    expect(pathsOf(await sandbox.results([], `见z.pdf。${"-".repeat(100_000)}`))).toEqual([
+      "z.pdf",
+      "a.docx",
+      "libs/report.pdf",
+    ]);
     await run("touch pages/{1..150}.png");
     const capped = pathsOf(await sandbox.results([], "The last is pages/150.png"));
     expect([capped.length, ...capped.slice(0, 3)]).toEqual([100, "pages/150.png", "a.docx", "z.pdf"]);

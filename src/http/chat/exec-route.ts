@@ -7,6 +7,7 @@ import { explainError } from "../../db/explain-error.ts";
 import { workspaceFile } from "../../events/run-result.ts";
 import { Spool } from "../../sandbox/output.ts";
 import type { Stream } from "../../sandbox/provider.ts";
+import { pacer } from "../../waiting/pacer.ts";
 import { errorResponses } from "../errors.ts";
 import { actingUser, eventStream, identifier } from "../schemas.ts";
 import type { Service } from "../service.ts";
@@ -117,5 +118,9 @@ async function* asJson(ending: Ending, spools: Record<Stream, Spool>): AsyncGene
 
 async function* textOf(spool: Spool): AsyncGenerator<string> {
   const decoder = new StringDecoder();
-  for await (const bytes of spool.read()) yield decoder.write(bytes);
+  const pace = pacer();
+  for await (const bytes of spool.read()) {
+    yield decoder.write(bytes);
+    await pace();
+  }
 }

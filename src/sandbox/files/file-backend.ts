@@ -4,6 +4,7 @@ import type { BackendProtocolV2, FileInfo, GrepMatch, ReadResult } from "deepage
 import { SkillhostError } from "../../errors/skillhost-error.ts";
 import { decodeText, encodeLike } from "../../text/decode-text.ts";
 import { byPath } from "../../text/order.ts";
+import { firstFew } from "../../text/shorten.ts";
 import { pacer } from "../../waiting/pacer.ts";
 import { type Entry, MB, WORKSPACE } from "../provider.ts";
 import { isDependencyFolder } from "../workspace/unsaved.ts";
@@ -13,6 +14,7 @@ import type { ThreadFiles } from "./thread-files.ts";
 
 const MAX_READ_BYTES = 32 * MB;
 const MAX_MATCHES = 1000;
+const MAX_REPLACEMENTS = 100_000;
 const MAX_SEARCHED_BYTES = 256 * MB;
 
 /** The model's file tools, on the folders that commands can write. `wrote` hears of each file that they write. */
@@ -33,7 +35,7 @@ export function fileBackend(
     return mimeType ? { content: bytes, mimeType } : { content: mask(textOf(path, bytes)), mimeType: "text/plain" };
   }
 
-  /** What under `base` matches, by its path from `base` or its whole path, and the folders left unsearched. */
+  /** What under `base` matches, by its path from `base` or its whole path, and the folders and links left unsearched. */
   async function find(base: string, pattern: string): Promise<{ found: Entry[]; skipped: string[] }> {
     const matches = (await import("../../text/glob.ts")).globMatcher(pattern);
     const folder = base === "/" ? WORKSPACE : base;
@@ -50,7 +52,7 @@ export function fileBackend(
       await pace();
     }
     const isSkipped = (entry: Entry): boolean =>
-      entry.kind === "directory" && "blobId" in entry && isDependencyFolder(entry.path);
+      entry.kind === "symlink" || (entry.kind === "directory" && "blobId" in entry && isDependencyFolder(entry.path));
     return { found: found.sort(byPath), skipped: entries.filter(isSkipped).map(({ path }) => path) };
   }
 
@@ -89,9 +91,11 @@ export function fileBackend(
           text.includes("\r\n") && !text.includes(old) ? part.replace(/\r?\n/g, "\r\n") : part;
         // Were it to match the real text, an edit could test guesses at a secret.
         if (mask(text) !== text) throw refusal(`${path} holds a secret, so only a command can change it.`);
-        const parts = text === "" && old === "" ? ["", ""] : text.split(asInFile(old));
+        const parts = text === "" && old === "" ? ["", ""] : text.split(asInFile(old), MAX_REPLACEMENTS + 2);
         const occurrences = parts.length - 1;
         if (occurrences < 1) throw refusal(`The text to replace was not found in ${path}.`);
+        if (occurrences > MAX_REPLACEMENTS)
+          throw refusal(`The text occurs over ${MAX_REPLACEMENTS} times in ${path}. Use a command such as sed.`);
         if (occurrences > 1 && !replaceAll) {
           throw refusal(
             `The text to replace occurs ${occurrences} times in ${path}. Give more of it, or set replace_all.`,
@@ -110,7 +114,8 @@ export function fileBackend(
     glob: (pattern, path = "/") =>
       attempt(async () => {
         const { found, skipped } = await find(plainPath(path), pattern);
-        if (found.length === 0) refuseIfAny(skipped, "Give one of these folders as the path to search it");
+        if (found.length === 0)
+          refuseIfAny(skipped, "They are links or installed packages: give one as the path to search it");
         return { files: found.slice(0, MAX_MATCHES).map(infoOf), truncated: found.length > MAX_MATCHES };
       }),
 
@@ -134,15 +139,14 @@ export function fileBackend(
           const isLegacy = decoded === undefined && !bytes.includes(0);
           if (decoded === undefined && (!isLegacy || /\P{ASCII}/u.test(wanted))) unread.push(file.path);
           const text = mask(decoded ?? (isLegacy ? bytes.toString() : "")).normalize();
-          for (const [index, line] of text.includes(wanted) ? text.split("\n").entries() : []) {
-            if (!line.includes(wanted)) continue;
+          for (const match of linesWith(wanted, text)) {
             if (matches.length >= (maxCount ?? MAX_MATCHES)) return { matches, truncated: true };
-            matches.push({ path: file.path, line: index + 1, text: line });
+            matches.push({ path: file.path, ...match });
           }
           await pace();
         }
         if (matches.length === 0)
-          refuseIfAny(unread, "They are installed packages, very large, or not Unicode text, so use a command");
+          refuseIfAny(unread, "They are links, installed packages, very large, or not Unicode text, so use a command");
         return { matches };
       }),
   };
@@ -150,11 +154,8 @@ export function fileBackend(
 
 /** "No matches" must never be false. */
 function refuseIfAny(unsearched: string[], advice: string): void {
-  const more = unsearched.length > 5 ? ` and ${unsearched.length - 5} more` : "";
   if (unsearched.length > 0)
-    throw refusal(
-      `Nothing matched, but these were not searched: ${unsearched.slice(0, 5).join(", ")}${more}. ${advice}.`,
-    );
+    throw refusal(`Nothing matched, but these were not searched: ${firstFew(unsearched)}. ${advice}.`);
 }
 
 function textOf(path: string, bytes: Buffer): string {
@@ -182,15 +183,37 @@ async function attempt<T>(work: () => Promise<T>): Promise<T | { error: string }
   }
 }
 
+/** Where the line starts that is `count` below the one at `from`, and how many lines there were if the text ends first. */
+function skipLines(text: string, from: number, count: number, end = text.length): { at: number; lines: number } {
+  let [at, lines] = [from, 0];
+  for (; lines < count && at < end; lines++) at = text.indexOf("\n", at) + 1 || text.length + 1;
+  return { at, lines };
+}
+
+/** A large file is never split into all of its lines, which would hold the server's thread. */
 function page(text: string, offset: number, limit: number): ReadResult {
-  const lines = text.split("\n");
-  const totalLines = lines.at(-1) === "" ? lines.length - 1 : lines.length;
-  const start = Math.max(0, Math.floor(offset));
-  const selected = lines.slice(start, start + Math.max(0, Math.floor(limit)));
-  const content = selected.join("\n");
-  const endLine = Math.min(start + selected.length, totalLines);
-  if (endLine <= start) return { content };
-  return { content, totalLines, startLine: start + 1, endLine, ...(endLine < totalLines && { nextOffset: endLine }) };
+  const start = skipLines(text, 0, Math.floor(offset));
+  const end = skipLines(text, start.at, Math.floor(limit));
+  if (end.lines === 0) return { content: "" };
+  const endLine = start.lines + end.lines;
+  const totalLines = endLine + skipLines(text, end.at, Infinity).lines;
+  const content = text.slice(start.at, end.at === text.length && end.lines < limit ? end.at : end.at - 1);
+  return {
+    content,
+    totalLines,
+    startLine: start.lines + 1,
+    endLine,
+    ...(endLine < totalLines && { nextOffset: endLine }),
+  };
+}
+
+function* linesWith(wanted: string, text: string): Generator<Omit<GrepMatch, "path">> {
+  for (let from = 0, line = 0, found; from < text.length && (found = text.indexOf(wanted, from)) >= 0;) {
+    const { at, lines } = skipLines(text, from, Infinity, found + 1);
+    const match = text.slice(found === 0 ? 0 : text.lastIndexOf("\n", found - 1) + 1, at - 1);
+    [from, line] = [at, line + lines];
+    if (match.includes(wanted)) yield { line, text: match };
+  }
 }
 
 function infoOf({ path, kind, size, modifiedMs }: Entry): FileInfo {

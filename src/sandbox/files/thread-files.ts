@@ -12,7 +12,7 @@ import { stage } from "../workspace/blobs.ts";
 import { bytesOf, canonicalName } from "../workspace/names.ts";
 import { type Change, MAX_PATH_BYTES, type Stored } from "../workspace/store.ts";
 import { isInUnsavedFolder } from "../workspace/unsaved.ts";
-import { isUnder, writableRootOf } from "./paths.ts";
+import { isUnder, plainPath, writableRootOf } from "./paths.ts";
 
 const MAX_LINKS = 16;
 const MAX_NAME_BYTES = 255;
@@ -27,7 +27,7 @@ export interface ThreadFiles {
   readAll(files: Entry[]): AsyncIterable<FileContent>;
   /** Makes the folders above it. If `content` fails, what was at `path` stays. */
   write(path: string, content: AsyncIterable<Buffer> | Buffer): Promise<Entry>;
-  /** Files and folders, never links. A file lists as itself. */
+  /** No link in the folder is followed. A file lists as itself. */
   list(path: string, deep: boolean): Promise<Entry[]>;
   /** A file, or a folder with all that it holds. */
   remove(path: string): Promise<void>;
@@ -64,7 +64,7 @@ export function threadFiles(computer: Computer, { db, dataDir, config }: Sandbox
     }
   }
 
-  /** Follows links as a command would, while they stay in /workspace. macOS spells accents apart from their letters. */
+  /** Follows links as a command would, while they stay in /workspace. */
   async function locate(asked: string, follow: boolean, path = canonicalName(asked), links = 0): Promise<Location> {
     const isTooLong = path.split("/").some((name) => bytesOf(name).length > MAX_NAME_BYTES);
     if (isTooLong || Buffer.byteLength(path) > MAX_PATH_BYTES) throw invalidPath(asked, "has too long a name");
@@ -77,12 +77,12 @@ export function threadFiles(computer: Computer, { db, dataDir, config }: Sandbox
       if (location.entry && location.entry.kind !== "directory")
         throw invalidPath(asked, "goes through something that is not a folder");
       if (index > 0 && !location.entry) location.missingFolders.push(location.path);
-      const spellings = [name, name.normalize("NFC"), name.normalize("NFD")].map((one) => `${location.path}/${one}`);
-      const found = await store.at([...new Set(spellings)]);
+      const spellings = spellingsOf(name).map((one) => `${location.path}/${one}`);
+      const found = await store.at(spellings);
       const entry = found.find((one) => one.path === spellings[0]) ?? found[0];
       if (entry?.kind === "symlink" && (follow || index < names.length - 1)) {
         const target = posix.resolve(location.path, entry.target ?? "", ...names.slice(index + 1));
-        return locate(asked, follow, target, links + 1);
+        return locate(asked, follow, plainPath(target), links + 1);
       }
       Object.assign(location, { entry, path: entry?.path ?? spellings[0] });
     }
@@ -90,7 +90,7 @@ export function threadFiles(computer: Computer, { db, dataDir, config }: Sandbox
   }
 
   async function current(asked: string, follow = true): Promise<Location> {
-    await computer.refresh("save");
+    await computer.refresh("save", canonicalName(asked));
     return locate(asked, follow);
   }
 
@@ -124,12 +124,12 @@ export function threadFiles(computer: Computer, { db, dataDir, config }: Sandbox
       const location = await current(asked);
       const { path, entry } = location;
       if (isFolder(location)) throw invalidPath(asked, "is a folder");
-      const files = isStored(path) ? undefined : readInSandbox([path]);
+      const files = isStored(path) ? undefined : readInSandbox(spellingsOf(path));
       const { value: file } = (await files?.next()) ?? {};
       const streamOf = (content: AsyncIterable<Buffer>): Readable =>
         Readable.from(content, { objectMode: false }).once("close", () => void files?.return(undefined));
       if (file) return { content: streamOf(file.content), size: file.size };
-      if (entry) return { content: streamOf(store.content(entry)), size: entry.size };
+      if (entry && !files) return { content: streamOf(store.content(entry)), size: entry.size };
       if (files && (await inSandbox((all) => all.list(path, false)))) throw invalidPath(asked, "is not a regular file");
       throw notFound(asked);
     },
@@ -187,7 +187,7 @@ export function threadFiles(computer: Computer, { db, dataDir, config }: Sandbox
           ? await store.under(path, { deep })
           : entry && [entry];
       if (!found) throw notFound(asked);
-      return found.filter(({ kind }) => kind !== "symlink");
+      return found;
     },
 
     async remove(asked) {
@@ -207,6 +207,11 @@ export function threadFiles(computer: Computer, { db, dataDir, config }: Sandbox
     const link = "/mnt/user-data/outputs";
     return bytes?.includes(link) && (await store.at([VENDOR_FOLDERS[link]])).length === 0 ? [VENDOR_FOLDERS[link]] : [];
   }
+}
+
+/** macOS spells accents apart from their letters. */
+function spellingsOf(name: string): string[] {
+  return [...new Set([name, name.normalize("NFC"), name.normalize("NFD")])];
 }
 
 function isStoredEntry(entry: Entry): entry is Stored {

@@ -7,7 +7,7 @@ import { SkillhostError } from "../../errors/skillhost-error.ts";
 import { byText } from "../../text/order.ts";
 import { type Bytes, MB } from "../provider.ts";
 
-export const CHUNK_BYTES = MB;
+const CHUNK_BYTES = MB;
 
 /** Content on its way into the store. A small one is still in memory, and a large one is stored under `id`. */
 export interface Staged {

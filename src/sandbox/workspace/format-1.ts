@@ -53,6 +53,6 @@ async function store({ db, dataDir }: SandboxOptions, id: string, folder: string
     for await (const { path, content } of files.read([...changes.keys()]))
       Object.assign(changes.get(path)!, { content: await stage(db, content) });
     // Every earlier run counts as having ended with these files, since format 1 kept no others.
-    await workspaceStore(db, id).commit([...changes.values()], holder, 0);
+    await workspaceStore(db, id).commit([...changes.values()], { holder, position: 0 });
   }
 }

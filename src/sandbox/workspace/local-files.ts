@@ -83,7 +83,7 @@ export function localFiles(folders: Record<string, string>): SandboxFiles & { wa
     async list(path, deep) {
       const top = isBehindLink(path) ? undefined : find(path);
       if (top?.kind !== "directory") return top?.kind === "file" ? [top] : undefined;
-      return (await walk(path, () => deep)).filter(({ kind }) => kind !== "symlink");
+      return walk(path, () => deep);
     },
 
     async *read(paths) {
@@ -109,10 +109,9 @@ export function localFiles(folders: Record<string, string>): SandboxFiles & { wa
       }
     },
 
-    async usage(sinceMs) {
+    async usage() {
       const all = (await Promise.all(WRITABLE.map((root) => walk(root)))).flat();
-      const sum = (entries: Found[]): number => entries.reduce((total, { size }) => total + Math.max(size, 1024), 0);
-      return { total: sum(all), recent: sum(all.filter(({ changedMs }) => changedMs > sinceMs)) };
+      return all.reduce((total, { size }) => total + Math.max(size, 1024), 0);
     },
   };
 }

@@ -10,8 +10,8 @@ type Listing = Scan["memories"];
 
 /** A sandbox's copy of the user's memories. Its caller makes one call at a time. */
 export class MemoryFolder {
-  /** Until then its files may be leftovers, which must not be saved. */
-  isFilled = false;
+  /** Absent until the folder is filled. Until then its files may be leftovers, which must not be saved. */
+  mount: MemoryMount | undefined;
   private readonly files: SandboxFiles;
   /** What the folder held when it last agreed with the store, by absolute path. */
   private known = new Map<string, { content: Buffer; stamp: string }>();
@@ -23,7 +23,7 @@ export class MemoryFolder {
   /** Makes the folder hold the stored memories and nothing else, and gives its new listing. */
   async restore(mount: MemoryMount, present: Listing): Promise<Listing> {
     const wanted = new Map(Array.from(await mount.files(), ([path, content]) => [`${MEMORIES}/${path}`, content]));
-    this.isFilled = true;
+    this.mount = mount;
     const isCurrent = ([path, content]: [string, Buffer]): boolean => {
       const last = this.known.get(path);
       return last !== undefined && last.stamp === present.get(path)?.stamp && last.content.equals(content);
@@ -49,7 +49,9 @@ export class MemoryFolder {
   }
 
   /** Stores what commands changed. What is refused is gone from the folder by the next command. */
-  async save(mount: MemoryMount, present: Listing): Promise<void> {
+  async save(present: Listing): Promise<void> {
+    const { mount } = this;
+    if (!mount) return;
     const touched = [...present].filter(([path, { stamp }]) => this.known.get(path)?.stamp !== stamp);
     if (touched.length > MAX_FILES || touched.reduce((sum, [, { size }]) => sum + size, 0) > MAX_BYTES)
       throw new SkillhostError(413, "memory_too_large", `One command may change ${MAX_FILES} files and 16 MB there.`);

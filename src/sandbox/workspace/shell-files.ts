@@ -11,7 +11,7 @@ import { HOME, MEMORIES, STATE, VENV, WORKSPACE } from "../provider.ts";
 import { bytesOf, escapesIn, nameOf, shellWord } from "./names.ts";
 import { UNSAVED_NAMES } from "./unsaved.ts";
 
-export const MAX_FILES = 500_000;
+const MAX_CHANGES = 1_000_000;
 /** More than a command may change there, so that the excess is noticed. */
 const MAX_MEMORIES = 20_000;
 const KINDS: Record<string, Entry["kind"]> = { f: "file", d: "directory", l: "symlink" };
@@ -48,7 +48,7 @@ export function shellFiles(run: RunScript): SandboxFiles {
 
     async list(path, deep) {
       const script = `[ -e ${shellWord(path)} ] || exit 0
-        find -H ${shellWord(path)} ${deep ? "" : "-maxdepth 1"} -type f,d -printf '${FORMAT}\\0' 2>/dev/null || :`;
+        find -H ${shellWord(path)} ${deep ? "" : "-maxdepth 1"} -type f,d,l -printf '${FORMAT}\\0' 2>/dev/null || :`;
       const entries: Entry[] = [];
       for await (const record of records(run(script))) entries.push(parse(record).entry);
       return entries[0]?.kind === "directory" ? entries.slice(1) : entries[0] && entries;
@@ -87,7 +87,7 @@ export function shellFiles(run: RunScript): SandboxFiles {
         gone=(); while next; do gone+=("$name"); done
         all() { printf '%s\\0' "\${gone[@]}" | xargs -0 "$@" 2>/dev/null; }
         [ \${#gone[@]} = 0 ] || all rm -rf || { all chmod -R u+rwx; all rm -rf; }
-        tar -x -P -p --no-same-owner --warning=no-timestamp ${transforms.join(" ")}`;
+        tar -x -P -p --no-same-owner --delay-directory-restore --warning=no-timestamp ${transforms.join(" ")}`;
       async function* input(): AsyncGenerator<Buffer> {
         yield nameList([...[...folders].sort(), "", ...remove, ""]);
         yield* archiveOf(entries, contentOf);
@@ -95,15 +95,14 @@ export function shellFiles(run: RunScript): SandboxFiles {
       await text(run(script, Readable.from(input(), { objectMode: false })));
     },
 
-    async usage(sinceMs) {
-      const script = String.raw`find ${[WORKSPACE, "/tmp", HOME, MEMORIES, VENV, STATE].join(" ")} -ignore_readdir_race \
-        \( -type d ! -perm -500 -exec chmod u+rx {} \; , -newerct @${sinceMs / 1000} -printf '%k 1\n' -o -printf '%k 0\n' \) 2>/dev/null |
-        awk '{ size = $1 < 1 ? 1 : $1; total += size; recent += size * $2 } END { printf "%.0f %.0f", total, recent }'`;
+    async usage() {
       // A file that was deleted while it is open still takes up room.
-      const deleted = String.raw`find -L /proc/[0-9]*/fd -maxdepth 1 -type f -links 0 -printf '%i %k\n' 2>/dev/null |
-        awk '!seen[$1]++ { total += $2 } END { printf " %.0f", total }'`;
-      const [total = 0, recent = 0, open = 0] = (await text(run(`${script}; ${deleted}`))).split(" ").map(Number);
-      return { total: (total + open) * 1024, recent: (recent + open) * 1024 };
+      const script = String.raw`{
+        find ${[WORKSPACE, "/tmp", HOME, MEMORIES, VENV, STATE].join(" ")} -ignore_readdir_race \
+          \( -type d ! -perm -500 -exec chmod u+rx {} \; , -printf '%i %k\n' \)
+        find -L /proc/[0-9]*/fd -maxdepth 1 -type f -links 0 -printf '%i %k\n'
+      } 2>/dev/null | awk '!seen[$1]++ { total += $2 < 1 ? 1 : $2 } END { printf "%.0f", total }'`;
+      return Number(await text(run(script))) * 1024;
     },
   };
 }
@@ -170,14 +169,14 @@ async function* records(output: AsyncIterable<Buffer>): AsyncGenerator<string, v
   for await (const chunk of output) {
     const parts = (rest + chunk.toString("latin1")).split("\0");
     rest = parts.pop() ?? "";
-    if ((count += parts.length) > 2 * MAX_FILES || rest.length > 1 << 20) throw tooManyFiles();
+    if ((count += parts.length) > MAX_CHANGES || rest.length > 1 << 20) throw tooManyFiles();
     yield* parts;
     await pace();
   }
 }
 
-export function tooManyFiles(): SkillhostError {
-  return new SkillhostError(413, "too_many_files", `A workspace may hold ${MAX_FILES} files and folders.`);
+function tooManyFiles(): SkillhostError {
+  return new SkillhostError(413, "too_many_files", `No more than ${MAX_CHANGES} files can be listed or saved at once.`);
 }
 
 function nameList(paths: string[]): Buffer {

@@ -2,7 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import { type Expression, type SqlBool, sql } from "kysely";
 import { chunks } from "../../db/chunks.ts";
 import type { Database } from "../../db/database.ts";
-import { CURRENT, type WorkspaceTables } from "../../db/tables/workspaces.ts";
+import { CURRENT, newWorkspace, type WorkspaceTables } from "../../db/tables/workspaces.ts";
 import { byPath } from "../../text/order.ts";
 import { leaseLost } from "../errors.ts";
 import type { SandboxState } from "../lease.ts";
@@ -12,12 +12,23 @@ import { claimBlobs, dropBlobs, readBlob, releaseBlobs, type Staged } from "./bl
 /** PostgreSQL indexes no longer text than about 2,700 bytes. */
 export const MAX_PATH_BYTES = 2000;
 const PAGE = 1000;
+const HISTORY_GONE =
+  "The files as they were at this point of the conversation are no longer kept (sandbox.disk_mb), so /workspace is as a later turn left it.";
 const ENDED = ["completed", "needs_review", "cancelled", "failed"] as const;
 
 type Row = WorkspaceTables["workspace_entries"];
 export type Removal = { path: string; kind: "removed"; revision: number };
 export type Stored = Entry & { blobId: string | null; revision: number };
 export type Change = (Entry & { content?: Staged | undefined }) | Omit<Removal, "revision">;
+
+interface CommitOptions {
+  /** The changes are made only while this server has the lease. */
+  holder?: string;
+  /** They count for this run and later ones: by default the run in progress, or else the next. */
+  position?: number;
+  /** A path that was last written in such a revision is left as it is. */
+  isUnseen?: (revision: number) => boolean;
+}
 
 /** One thread's /workspace in the database: its present entries, and those that each of its runs ended with. */
 export interface WorkspaceStore {
@@ -29,16 +40,14 @@ export interface WorkspaceStore {
   content(file: Stored): AsyncIterable<Buffer>;
   /** The bytes of all present files. */
   size(): Promise<number>;
-  /**
-   * Makes a few hundred changes at once, and gives their revision. With `holder`, it does so only while that server has
-   * the lease. They count for the run at `position` and later ones: by default the run in progress, or else the next.
-   */
-  commit(changes: Change[], holder?: string, position?: number): Promise<number>;
+  /** Makes a few hundred changes at once, and gives their revision. */
+  commit(changes: Change[], options?: CommitOptions): Promise<number>;
   copyFrom(threadId: string, position: number): Promise<void>;
   remove(): Promise<void>;
 }
 
-export function workspaceStore(db: Database, thread_id: string): WorkspaceStore {
+/** What only earlier runs had is kept up to `maxHistoryBytes`. */
+export function workspaceStore(db: Database, thread_id: string, maxHistoryBytes = Infinity): WorkspaceStore {
   const current = (from: Database) =>
     from.selectFrom("workspace_entries").selectAll().where("thread_id", "=", thread_id).where("until", "=", CURRENT);
   const present = () => current(db).where("kind", "!=", "removed");
@@ -48,16 +57,7 @@ export function workspaceStore(db: Database, thread_id: string): WorkspaceStore 
   async function nextRevision(tx: Database, family = thread_id, state = "{}"): Promise<WorkspaceTables["workspaces"]> {
     return tx
       .insertInto("workspaces")
-      .values({
-        thread_id,
-        family,
-        revision: 1,
-        bytes: 0,
-        held_until: Date.now(),
-        wanted: 0,
-        syncs_asked: 0,
-        state,
-      })
+      .values({ ...newWorkspace(thread_id), revision: 1, family, state })
       .onConflict((conflict) => conflict.column("thread_id").doUpdateSet({ revision: sql`workspaces.revision + 1` }))
       .returningAll()
       .executeTakeFirstOrThrow();
@@ -71,39 +71,79 @@ export function workspaceStore(db: Database, thread_id: string): WorkspaceStore 
 
   async function commit(
     tx: Database,
-    changes: Change[],
-    holder?: string,
-    position?: number,
-  ): Promise<[number, string[]]> {
+    given: Change[],
+    { holder, position, isUnseen }: CommitOptions,
+  ): Promise<{ revision: number; unused: string[]; addsHistory: boolean }> {
     const { revision, family, holder: actual } = await nextRevision(tx);
     if (holder !== undefined && holder !== actual) throw leaseLost();
     const ended = tx.selectFrom("runs").select("position").where("thread_id", "=", thread_id);
     const last = await ended.where("status", "in", ENDED).orderBy("position", "desc").limit(1).executeTakeFirst();
     const since = position ?? (last?.position ?? 0) + 1;
 
-    const paths = changes.map(({ path }) => path);
-    const replaced = await tx
-      .deleteFrom("workspace_entries")
-      .where("thread_id", "=", thread_id)
-      .where("until", "=", CURRENT)
-      .where("path", "in", paths)
-      .returningAll()
-      .execute();
+    const before = await current(tx).where("path", "in", pathsOf(given)).execute();
+    const newer = new Set(pathsOf(before.filter((row) => isUnseen?.(row.revision))));
+    const changes = given.filter(({ path }) => !newer.has(path));
+    const replaced = before.filter(({ path }) => !newer.has(path));
+    if (replaced.length > 0) {
+      const entries = tx.deleteFrom("workspace_entries").where("thread_id", "=", thread_id);
+      await entries.where("until", "=", CURRENT).where("path", "in", pathsOf(replaced)).execute();
+    }
     // An entry that some run ended with stays, for a branch from that run.
     const kept = replaced.flatMap((row) =>
       row.since < since && row.kind !== "removed" ? { ...row, until: since } : [],
     );
-    const staged = changes.flatMap((change) => (change.kind === "file" && change.content?.size ? change.content : []));
-    const blobs = await claimBlobs(tx, family, staged);
+    const blobs = await claimBlobs(tx, family, contentsOf(changes));
     const written = changes.map((change) => ({ thread_id, since, until: CURRENT, revision, ...rowOf(change, blobs) }));
-    await tx
-      .insertInto("workspace_entries")
-      .values([...kept, ...written])
-      .execute();
+    if (written.length > 0)
+      await tx
+        .insertInto("workspace_entries")
+        .values([...kept, ...written])
+        .execute();
     await addBytes(tx, sizeOf(written) - sizeOf(replaced));
-    const unused = await releaseBlobs(tx, blobsOf(replaced.filter((row) => row.since >= since)));
-    const duplicates = staged.flatMap(({ id, sha256, bytes }) => (bytes || blobs.get(sha256) === id ? [] : id));
-    return [revision, [...unused, ...duplicates]];
+    const released = await releaseBlobs(tx, blobsOf(replaced.filter((row) => row.since >= since)));
+    const unclaimed = contentsOf(given).flatMap(({ id, sha256, bytes }) =>
+      bytes || blobs.get(sha256) === id ? [] : id,
+    );
+    return { revision, unused: [...released, ...unclaimed], addsHistory: sizeOf(kept) > 0 };
+  }
+
+  /** Deletes entries a few at a time, with the blobs that nothing else refers to. `first` leads each transaction. */
+  async function deleteEntries(until: number, first: (tx: Database) => Promise<unknown>): Promise<void> {
+    for (let isDone = false; !isDone; await setImmediate()) {
+      const unused = await db.transaction().execute(async (tx) => {
+        await first(tx);
+        const some = tx.selectFrom("workspace_entries").select("path").where("thread_id", "=", thread_id);
+        const entries = tx
+          .deleteFrom("workspace_entries")
+          .where("thread_id", "=", thread_id)
+          .where("until", "<=", until);
+        const gone = await entries
+          .where("path", "in", some.where("until", "<=", until).limit(250))
+          .returning("blob_id")
+          .execute();
+        isDone = gone.length === 0;
+        return releaseBlobs(tx, blobsOf(gone));
+      });
+      await dropBlobs(db, unused);
+    }
+  }
+
+  /** Forgets the oldest runs' manifests, until the rest fit. */
+  async function pruneHistory(): Promise<void> {
+    const history = await db
+      .selectFrom("workspace_entries")
+      .select((eb) => ["until", eb.fn.sum<number | string>("size").as("bytes")])
+      .where("thread_id", "=", thread_id)
+      .where("until", "<", sql.lit(CURRENT))
+      .groupBy("until")
+      .orderBy("until", "desc")
+      .execute();
+    let room = maxHistoryBytes;
+    const history_from = history.find(({ bytes }) => (room -= Number(bytes)) < 0)?.until;
+    if (history_from === undefined) return;
+    await deleteEntries(history_from, (tx) =>
+      tx.updateTable("workspaces").set({ history_from }).where("thread_id", "=", thread_id).execute(),
+    );
   }
 
   return {
@@ -146,22 +186,21 @@ export function workspaceStore(db: Database, thread_id: string): WorkspaceStore 
 
     size: async () => (await workspace().select("bytes").executeTakeFirst())?.bytes ?? 0,
 
-    async commit(changes, holder, position) {
-      const [revision, unused] = await db.transaction().execute((tx) => commit(tx, changes, holder, position));
+    async commit(changes, options = {}) {
+      const { revision, unused, addsHistory } = await db.transaction().execute((tx) => commit(tx, changes, options));
       await dropBlobs(db, unused);
+      if (addsHistory) await pruneHistory();
       return revision;
     },
 
-    async copyFrom(source, position) {
-      const from = await db
-        .selectFrom("workspaces")
-        .select(["family", "state"])
-        .where("thread_id", "=", source)
-        .executeTakeFirst();
+    async copyFrom(source, asked) {
+      const from = await db.selectFrom("workspaces").selectAll().where("thread_id", "=", source).executeTakeFirst();
       if (!from) return;
+      const position = Math.max(asked, from.history_from);
       // With these, the branch's first command says that the source's packages and processes are not there.
       const { ranOn, processes }: SandboxState = JSON.parse(from.state);
-      const state = JSON.stringify({ ranOn: ranOn && "the source's", processes });
+      const notes = position > asked ? [HISTORY_GONE] : [];
+      const state = JSON.stringify({ ranOn: ranOn && "the source's", processes, notes });
       const then = (tx: Database) =>
         tx
           .selectFrom("workspace_entries")
@@ -191,20 +230,10 @@ export function workspaceStore(db: Database, thread_id: string): WorkspaceStore 
 
     async remove() {
       // Without a holder no save can follow, and the row stays until last, for a sweep to find if this server dies.
-      const free = (tx: Database) =>
-        tx.updateTable("workspaces").set({ holder: null }).where("thread_id", "=", thread_id);
-      for (let isEmpty = false; !isEmpty; await setImmediate()) {
-        const unused = await db.transaction().execute(async (tx) => {
-          await free(tx).execute();
-          const some = tx.selectFrom("workspace_entries").select("path").where("thread_id", "=", thread_id).limit(250);
-          const entries = tx.deleteFrom("workspace_entries").where("thread_id", "=", thread_id);
-          const gone = await entries.where("path", "in", some).returning("blob_id").execute();
-          isEmpty = gone.length === 0;
-          if (isEmpty) await tx.deleteFrom("workspaces").where("thread_id", "=", thread_id).execute();
-          return releaseBlobs(tx, blobsOf(gone));
-        });
-        await dropBlobs(db, unused);
-      }
+      await deleteEntries(CURRENT, (tx) =>
+        tx.updateTable("workspaces").set({ holder: null }).where("thread_id", "=", thread_id).execute(),
+      );
+      await db.deleteFrom("workspaces").where("thread_id", "=", thread_id).execute();
     },
   };
 }
@@ -232,5 +261,8 @@ function storedOf({ path, kind, mode, size, modified_ms, target, blob_id, revisi
   return { ...entry, kind: kind === "removed" ? "file" : kind };
 }
 
+const pathsOf = (rows: { path: string }[]): string[] => rows.map(({ path }) => path);
+const contentsOf = (changes: Change[]): Staged[] =>
+  changes.flatMap((change) => (change.kind === "file" && change.content?.size ? change.content : []));
 const sizeOf = (rows: { size: number }[]): number => rows.reduce((sum, { size }) => sum + size, 0);
 const blobsOf = (rows: Pick<Row, "blob_id">[]): string[] => rows.flatMap(({ blob_id }) => blob_id ?? []);

@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { posix } from "node:path";
 import { hasRoom, noRoom } from "../../db/disk-space.ts";
+import { firstFew } from "../../text/shorten.ts";
 import { pacer } from "../../waiting/pacer.ts";
-import { foldersAbove } from "../files/paths.ts";
+import { foldersAbove, isUnder } from "../files/paths.ts";
 import type { Lease } from "../lease.ts";
 import { type Entry, MB, type SandboxFiles, type SandboxOptions, type Scan, WORKSPACE } from "../provider.ts";
 import { stage } from "./blobs.ts";
@@ -19,6 +20,11 @@ export interface CopyParts extends Pick<SandboxOptions, "db" | "dataDir" | "conf
   notify: (note: string) => void;
   /** Hears what each save stored. */
   saved: (changes: Change[]) => void;
+}
+
+interface SaveOptions {
+  restored?: Map<string, Stored | Removal>;
+  onlyNeeded?: string | undefined;
 }
 
 /** A sandbox's copy of the stored workspace. Its caller makes one call at a time. */
@@ -66,14 +72,17 @@ export class WorkingCopy {
     const emptied = [...entries.keys()].filter((path) => isDependencyFolder(path) && !filled.has(path));
     if (emptied.length > 0)
       notify(
-        `Installed packages are not stored, so these folders are now empty: ${some(emptied)}. Install them again.`,
+        `Installed packages are not stored, so these folders are now empty: ${firstFew(emptied)}. Install them again.`,
       );
     this.advance(revision);
-    await this.save(new Map(changes.map((change) => [change.path, change])));
+    await this.save({ restored: new Map(changes.map((change) => [change.path, change])) });
   }
 
-  /** Stores what commands have changed. `restored` is what was written just now, and so need not be read back. */
-  async save(restored = new Map<string, Stored | Removal>()): Promise<void> {
+  /**
+   * Stores what commands have changed. `restored` is what was written just now, and so need not be read back. With
+   * `onlyNeeded`, large files at other paths may be left for the next save, since they may well be growing still.
+   */
+  async save({ restored = new Map(), onlyNeeded }: SaveOptions = {}): Promise<void> {
     const { files, lease, store, notify } = this.parts;
     const next = randomUUID();
     const scan = await files.scan(this.listing ? [this.listing] : [], next);
@@ -86,17 +95,25 @@ export class WorkingCopy {
     }
     if (scan.changed.length + scan.removed.length === 0) return;
 
-    const newer = new Set((await this.incoming()).changes.map(({ path }) => path));
-    const isOurs = (path: string): boolean => !newer.has(path) && isStorable(path);
+    const isNeeded = (path: string): boolean => !onlyNeeded || isUnder(path, onlyNeeded) || isUnder(onlyNeeded, path);
+    const isPartial = scan.changed.some(({ path, size }) => size > BATCH.bytes && !isNeeded(path));
+    const isOurs = (path: string): boolean => isStorable(path) && (!isPartial || isNeeded(path));
     const removed = scan.removed.filter((path) => isOurs(path) && restored.get(path)?.kind !== "removed");
     for (const folder of removed.filter(isUnsavedFolder))
       for (const { path } of await store.under(folder, { deep: true })) removed.push(path);
     const changed = scan.changed.filter((entry) => isOurs(entry.path) && !isAsStored(entry, restored.get(entry.path)));
     const tooLong = scan.changed.filter(({ path }) => !isStorable(path)).map(({ path }) => `${path.slice(0, 80)}…`);
-    if (tooLong.length > 0) notify(`Paths of over ${MAX_PATH_BYTES} bytes are not stored: ${some(tooLong)}.`);
+    if (tooLong.length > 0) notify(`Paths of over ${MAX_PATH_BYTES} bytes are not stored: ${firstFew(tooLong)}.`);
 
-    await this.commit([...new Set(removed)].map((path) => ({ path, kind: "removed" })));
-    await this.commit(this.withContent(await this.withinQuota(changed)));
+    // Removals come last, so that a save which is refused or cut short loses no file that was only renamed.
+    const kept = await this.withinQuota(changed, removed);
+    const replaced = new Set(kept.flatMap(({ path, kind }) => (kind === "directory" ? [] : path)));
+    const removals = Array.from(new Set(removed), (path): Change => ({ path, kind: "removed" }));
+    const isInTheWay = ({ path }: Change): boolean => foldersAbove(path).some((folder) => replaced.has(folder));
+    await this.commit(removals.filter(isInTheWay));
+    await this.commit(this.withContent(kept));
+    await this.commit(removals.filter((removal) => !isInTheWay(removal)));
+    if (isPartial) return;
     const others = (lease.state.listings ?? []).filter(([name]) => name !== this.listing);
     lease.state.listings = [[next, this.revision], ...others.slice(0, KEPT_LISTINGS - 1)];
     this.listing = next;
@@ -115,19 +132,23 @@ export class WorkingCopy {
   }
 
   /** Sparse files and hard links take less room in the sandbox than in the store. The largest are left out first. */
-  private async withinQuota(changed: Entry[]): Promise<Entry[]> {
+  private async withinQuota(changed: Entry[], removed: string[]): Promise<Entry[]> {
     const { store, config, dataDir, notify } = this.parts;
+    const freed = async (): Promise<number> => sizeOf(await store.at([...changed.map(({ path }) => path), ...removed]));
     let excess = (await store.size()) + sizeOf(changed) - config.disk_mb * MB;
-    if (excess > 0) excess -= sizeOf(await store.at(changed.map(({ path }) => path)));
+    if (excess > 0) excess -= await freed();
     const largestFirst = excess > 0 ? changed.toSorted((a, b) => b.size - a.size) : [];
     const left = new Set(largestFirst.filter(({ size }) => size > 0 && (excess -= size) + size > 0));
     if (left.size > 0) {
-      const paths = some(Array.from(left, ({ path }) => path));
+      const paths = firstFew(Array.from(left, ({ path }) => path));
       notify(`The workspace would pass ${config.disk_mb} MB (sandbox.disk_mb), so these are not stored: ${paths}.`);
     }
     const kept = changed.filter((entry) => !left.has(entry));
-    if (sizeOf(kept) > 0 && !(await hasRoom(dataDir, sizeOf(kept)))) throw noRoom();
-    return kept;
+    const bytes = sizeOf(kept);
+    if (bytes === 0 || (await hasRoom(dataDir, bytes))) return kept;
+    // A command that makes room must not be refused for a small file that it also wrote.
+    if (bytes < MB && bytes < (await freed())) return kept;
+    throw noRoom();
   }
 
   private async *withContent(changed: Entry[]): AsyncGenerator<Change> {
@@ -145,10 +166,11 @@ export class WorkingCopy {
   private async commit(changes: AsyncIterable<Change> | Change[]): Promise<void> {
     const { store, lease, saved } = this.parts;
     const pace = pacer();
+    const isUnseen = (revision: number): boolean => revision > this.revision && !this.ownRevisions.has(revision);
     let batch: Change[] = [];
     let bytes = 0;
     const flush = async (): Promise<void> => {
-      this.ownRevisions.add(await store.commit(batch, lease.holder));
+      this.ownRevisions.add(await store.commit(batch, { holder: lease.holder, isUnseen }));
       this.advance(this.revision);
       saved(batch);
       [batch, bytes] = [[], 0];
@@ -182,8 +204,4 @@ function topmost(paths: string[]): string[] {
 
 function sizeOf(entries: Entry[]): number {
   return entries.reduce((sum, { size }) => sum + size, 0);
-}
-
-function some(paths: string[]): string {
-  return paths.slice(0, 5).join(", ") + (paths.length > 5 ? ` and ${paths.length - 5} more` : "");
 }

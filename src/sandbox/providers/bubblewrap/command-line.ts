@@ -1,21 +1,29 @@
 import { posix } from "node:path";
+import { quote } from "../../../shell/quote.ts";
 import { SUPPORT, VENDOR_FOLDERS } from "../../provider.ts";
 import { type HostSystem, mount } from "./host-system.ts";
 import { DEVICES, type Isolation } from "./isolation.ts";
-import { CONTROL, PROXY_SOCKET, SUPERVISOR } from "./supervisor.ts";
+import { CONTROL, INIT, PROXY_SOCKET, SUPERVISOR } from "./supervisor.ts";
 
-export const ETC_FILES = ["passwd", "group", "hosts"];
+const ETC_FILES = ["passwd", "group", "hosts"];
 const PROXY_PORT = 3128;
 
+const BRIDGE = `${quote(process.execPath)} ${SUPPORT}/proxy-bridge.mjs ${PROXY_SOCKET}`;
+
 /**
- * Programs speak to a proxy over TCP, and only a Unix socket leads out. The bridge between them is Node, which takes
- * 40 ms and 40 MB to start. So Perl, which takes one of each, listens, and starts Node when a connection comes.
+ * The files in INIT, by their paths under SUPPORT. Programs speak to a proxy over TCP, and only a Unix socket leads out.
+ * The bridge between them is Node, which takes 40 ms and 40 MB to start. So Perl, which takes one of each, listens, and
+ * starts the bridge when a connection comes.
  */
-const LISTEN_THEN_EXEC = `my @bridge = splice @ARGV, 0, 3;
-socket S, 2, 1, 0 and bind S, pack "SnC4x8", 2, ${PROXY_PORT}, 127, 0, 0, 1 and listen S, 511 or die $!;
-exec @ARGV if fork;
+export const INIT_FILES = {
+  "init/start.pl": `socket S, 2, 1, 0 and bind S, pack "SnC4x8", 2, ${PROXY_PORT}, 127, 0, 0, 1 and listen S, 511 or die $!;
+exec "/bin/bash", "${INIT}/supervise" if fork;
 open STDIN, "<&S"; $SIG{$_} = "IGNORE" for qw(TERM HUP INT);
-system @bridge and sleep 1 while select my $waiting = "\\1", undef, undef, undef`;
+system "/bin/bash", "${INIT}/bridge" and sleep 1 while select my $waiting = "\\1", undef, undef, undef`,
+  "init/start.sh": `read -r _ < <(${BRIDGE} ${PROXY_PORT} </dev/null; :); . ${INIT}/supervise`,
+  "init/supervise": SUPERVISOR,
+  "init/bridge": `exec ${BRIDGE}`,
+};
 
 /** The host's side of one sandbox. Each record is from a path in the sandbox to one on the host. */
 export interface Site {
@@ -51,10 +59,7 @@ export function sandboxArguments({ isolation, system, writable, readable, links 
 /** As the first process, the supervisor gets no signal from within, whatever a command kills. */
 export function supervisorArguments(site: Site, control: string): string[] {
   const { perl } = site.system;
-  const bridge = [process.execPath, `${SUPPORT}/proxy-bridge.mjs`, PROXY_SOCKET];
-  const program = perl
-    ? [perl, "-e", LISTEN_THEN_EXEC, ...bridge, "/bin/bash", "-c", SUPERVISOR]
-    : ["/bin/bash", "-c", `read -r _ < <(exec "$@" </dev/null); ${SUPERVISOR}`, "bash", ...bridge, String(PROXY_PORT)];
+  const program = perl ? [perl, `${INIT}/start.pl`] : ["/bin/bash", `${INIT}/start.sh`];
   return [
     "--as-pid-1",
     ...sandboxArguments({ ...site, readable: { ...site.readable, [CONTROL]: control } }),

@@ -58,3 +58,9 @@ export function proportionalBytes({ pid, bytes }: Status): number {
   );
   return shares.length > 0 ? shares.reduce((sum, kb) => sum + kb * 1024, 0) : bytes;
 }
+
+/** Whether it has ended, or has begun to. The ninth field has the kernel's flags, of which 4 is PF_EXITING. */
+export function isExiting(pid: number): boolean {
+  const flags = readProc(pid, "stat").split(") ").at(-1)?.split(" ")[6];
+  return flags === undefined || (Number(flags) & 4) !== 0;
+}

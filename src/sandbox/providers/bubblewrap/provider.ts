@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
 import { chmodSync, existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { PassThrough } from "node:stream";
@@ -15,7 +16,7 @@ import { HOME, PACKAGES, SUPPORT, VENV } from "../../provider.ts";
 import { shellFiles } from "../../workspace/shell-files.ts";
 import { launchScript } from "../launch-script.ts";
 import { foldersIn, giveTo, localSandboxes, makeFolders, threadFolder } from "../thread-folders.ts";
-import { type Site, supervisorArguments } from "./command-line.ts";
+import { INIT_FILES, type Site, supervisorArguments } from "./command-line.ts";
 import { findHostSystem, type HostSystem, systemPath } from "./host-system.ts";
 import { findIsolation, USER_ID } from "./isolation.ts";
 import { createLauncher } from "./launcher.ts";
@@ -46,7 +47,12 @@ export async function createBubblewrap(options: ProviderOptions): Promise<Provid
       group: `user:x:${USER_ID}:\n`,
       hosts: "127.0.0.1 localhost sandbox\n::1 localhost\n",
     };
-    const { key, folder } = await folderOf(cache, { ...supportFiles(standard), ...(await egress.files()), ...etc });
+    const { key, folder } = await folderOf(cache, {
+      ...supportFiles(standard),
+      ...(await egress.files()),
+      ...etc,
+      ...INIT_FILES,
+    });
     supportKey = key;
     return folder;
   }
@@ -196,7 +202,11 @@ function scriptRunner(running: () => Supervisor): RunScript {
     const onOutput = (stream: string, bytes: Buffer): Promise<void> | void => {
       silence.refresh();
       if (stream === "stderr") errors = (errors + bytes.toString()).slice(-1000);
-      else return new Promise((resolve) => output.write(bytes, () => resolve()));
+      else if (!output.write(bytes) && !output.destroyed)
+        return once(output, "drain", { signal: stop.signal }).then(
+          () => {},
+          () => {},
+        );
     };
     const finished = running()
       .run({ script, input: input ?? "", onOutput, marker: randomUUID(), signal: stop.signal })

@@ -8,16 +8,20 @@ import type { Readable } from "node:stream";
 import { messageOf, SkillhostError } from "../../../errors/skillhost-error.ts";
 import { within } from "../../../waiting/within.ts";
 import type { Gateway } from "../../egress/egress.ts";
-import type { Exit, Limit, Stream } from "../../provider.ts";
+import { type Exit, type Limit, type Stream, SUPPORT } from "../../provider.ts";
 import type { Launcher, Report } from "./launcher.ts";
-import { childrenOf, readProc } from "./process-tree.ts";
+import { childrenOf, isExiting, readProc } from "./process-tree.ts";
 
 export const CONTROL = "/run/skillhost";
 export const PROXY_SOCKET = `${CONTROL}/proxy`;
+/** The folder of the sandbox's own scripts. As files, their text is in no command line for `pgrep -f` to find. */
+export const INIT = `${SUPPORT}/init`;
 const { O_RDONLY, O_RDWR, O_NONBLOCK } = constants;
 const KILL_WAIT_MS = 2000;
 /** What a finished command left running may go on printing, at this pace. */
 const DISCARD_PAUSE_MS = 10;
+/** After the shell has exited, a process such as the tee in `exec > >(tee log)` gets this long to pass its output on. */
+const LAST_OUTPUT_MS = 300;
 const MAX_REQUESTS = 10_000;
 /** The most that an unprivileged process can make a pipe hold. */
 const PIPE_BYTES = 2 ** 20;
@@ -139,6 +143,7 @@ export class Supervisor {
     );
     try {
       const exitCode = await exited.catch((error: unknown) => (kill(), Promise.reject(error)));
+      if (!signal.aborted) await within(LAST_OUTPUT_MS, Promise.all(outputs.map(({ closed }) => closed)));
       for (const output of outputs) await output.drain();
       // The launcher's word on a limit may come just after the exit that it caused.
       if (exitCode === 137 && !signal.aborted) await within(50, this.ended);
@@ -158,7 +163,8 @@ export class Supervisor {
     const children = this.hasEnded ? [] : childrenOf(this.pid).flatMap((supervisor) => childrenOf(supervisor));
     return children.some((pid) => {
       const command = readProc(pid, "cmdline");
-      return command !== "" && !command.includes(`${CONTROL}/jobs`) && !command.includes(PROXY_SOCKET);
+      // A process has no command line while it is exiting, but also while it is starting another program.
+      return command === "" ? !isExiting(pid) : !command.includes(INIT);
     });
   }
 
@@ -208,7 +214,7 @@ export class Supervisor {
   private listen(
     path: string,
     hear: (bytes: Buffer) => void | Promise<void>,
-  ): { drain(): Promise<void>; discard(): void } {
+  ): { closed: Promise<unknown>; drain(): Promise<void>; discard(): void } {
     const socket = this.connect(path, O_RDONLY);
     let reading = Promise.resolve();
     const readAll = async (): Promise<void> => {
@@ -217,6 +223,7 @@ export class Supervisor {
     const onReadable = (): void => void (reading = reading.then(readAll));
     socket.on("readable", onReadable);
     return {
+      closed: new Promise((resolve) => socket.once("close", resolve)),
       /** Hears what is in the pipe now. A process that is left running may keep it open for good. */
       async drain() {
         socket.off("readable", onReadable);
