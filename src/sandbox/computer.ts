@@ -19,7 +19,7 @@ const LINGER_MS = 500;
 /** How often one that only background processes keep is looked at, and how often what they wrote is saved. */
 const CHECK_MS = { local: 2000, remote: 30_000 };
 const SAVE_MS = 60_000;
-const DISK_CHECK_MS = 200;
+const DISK_CHECK_MS = 50;
 const MAX_NOTES = 10;
 
 const DISK_LOST =

@@ -40,7 +40,10 @@ export const fileRoutes: FastifyPluginAsyncZod<{ service: Service }> = async (ap
       },
     },
     ({ caller, params, raw, headers }) =>
-      workspaces.upload(caller, params.id, params["*"], raw, Number(headers["content-length"])),
+      workspaces
+        .upload(caller, params.id, params["*"], raw, Number(headers["content-length"]))
+        // The rest of a body that was refused halfway would hold up the connection's next request.
+        .finally(() => raw.resume()),
   );
 
   app.get(
