@@ -48,7 +48,11 @@ async function scale(bytes: Buffer): Promise<{ format: string; data: Buffer; not
   const { data: pixels, info: raw } = await image.raw().toBuffer({ resolveWithObject: true });
   if (fits && bytes.length <= MAX_BYTES && orientation === 1 && pages === 1) return { format, data: bytes };
 
-  const note = fits ? undefined : `has ${size.width}x${size.height} pixels, and is shown at ${raw.width}x${raw.height}`;
+  const remarks = [
+    !fits && `has ${size.width}x${size.height} pixels, and is shown at ${raw.width}x${raw.height}`,
+    pages > 1 && `has ${pages} frames, of which this is the first`,
+  ];
+  const note = remarks.filter(Boolean).join(". It ");
   const scaled = sharp(pixels, { raw: { width: raw.width, height: raw.height, channels: raw.channels } });
   // Text and charts stay sharp as PNG.
   const png = format === "jpeg" ? undefined : await scaled.clone().png().toBuffer();

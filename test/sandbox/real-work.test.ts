@@ -103,6 +103,16 @@ print(*(openpyxl.load_workbook("sales.xlsx", data_only=only).active["B4"].value 
     expect(files).toEqual(expect.arrayContaining(["chart.png", "sales.xlsx"]));
   });
 
+  test("LibreOffice keeps all text on its way from CSV to a workbook and back", async (context) => {
+    const { turn } = await start(context, ["libreoffice"]);
+    const convert =
+      "soffice --headless --convert-to xlsx a.csv; soffice --headless --convert-to csv --outdir out a.xlsx";
+    const { results } = await turn([
+      run(`echo 华东,é > a.csv; ${convert}; cat out/a.csv; unzip -p a.xlsx | grep -ao '>华东<'`),
+    ]);
+    expect(results[0]).toMatch(/^华东,é\n>华东<\n(?![^]*javaldx)/m);
+  });
+
   test("Python and Node each make a presentation and a Word document, and the model sees a page", async (context) => {
     const { turn, model } = await start(context, ["libreoffice", "poppler"]);
     const { results } = await turn([

@@ -7,7 +7,7 @@ import { scopeOf } from "../scope.ts";
 const customToolDescriptions = {
   ls: "List a folder.",
   read_file:
-    "Read a text file, an image or a PDF. Text comes 100 lines at a time unless you raise `limit`, under a line in `@@` that is not part of the file.",
+    "Read a text file, an image or a PDF. Text comes 100 lines at a time unless you raise `limit`. A first line `@@ … @@` is a header, not part of the file.",
   write_file: "Create a text file with its folders, or replace it whole.",
   edit_file: "Replace exact text in a file. `old_string` must occur once, unless `replace_all` is set.",
   delete: "Delete a file, or a folder with all that is in it. It cannot be undone.",

@@ -5,7 +5,7 @@ import { type Scope, scopeOf } from "../scope.ts";
 import { loadSkillTool, searchSkillsTool } from "../tools/catalog-tools.ts";
 
 const MEMORY =
-  "# Memory\n\nFiles in /memories last beyond this task, and /memories/AGENTS.md is shown here. When you learn something lasting about the user or their wishes, add it there.";
+  "# Memory\n\nFiles in /memories last beyond this task, and /memories/AGENTS.md is shown here once it exists. When you learn something lasting about the user or their wishes, add it there.";
 
 /** Takes the place of the stock middleware of this name. It keeps no state and adds no graph node. */
 export function skillsMiddleware(): AgentMiddleware {

@@ -48,7 +48,7 @@ export function executeTool(aboutSandbox: string, config: SandboxSettings): Stru
     },
     {
       name: "execute",
-      description: `Run a bash command in this thread's sandbox, in /workspace. Gives the output and the exit code. ${aboutSandbox}`,
+      description: `Run a bash command in this thread's sandbox, in /workspace. Gives the output and the exit code. The calls of one reply run in order. ${aboutSandbox}`,
       schema,
     },
   );

@@ -118,18 +118,19 @@ export function findProgram({ name, finds = name }: Program, path: string[]): st
 export function describeStandardSet({ names }: StandardSet, programs: Program[]): string {
   const list = (label: string, items: string[]): string[] =>
     items.length > 0 ? [`${label}: ${items.join(", ")}.`] : [];
-  const commands = programs.map(({ name, finds = name }) =>
-    name === "fonts" ? "CJK fonts (matplotlib uses them with no setting)" : String([finds].flat()[0]),
-  );
+  const commands = programs.flatMap(({ name, finds = name }) => (name === "fonts" ? [] : String([finds].flat()[0])));
   return [
     ...list("Python packages", names.python),
     ...list("npm packages, for require and import anywhere", names.node),
     ...list("Programs", [...commands, "uv", "node"]),
+    ...(commands.length < programs.length
+      ? ["CJK fonts are installed, and matplotlib uses them with no setting."]
+      : []),
   ].join(" ");
 }
 
 /** What a real sandbox has under SUPPORT, by relative path. */
-export function supportFiles({ python, node, uv, programs }: StandardSet): Record<string, Content> {
+export function supportFiles({ python, node, uv, programs }: StandardSet, present = programs): Record<string, Content> {
   const root = join(FOLDER, "support");
   const paths = readdirSync(root, { recursive: true, encoding: "utf8" }).filter(
     (path) => statSync(join(root, path)).isFile() && !path.includes("__pycache__"),
@@ -137,6 +138,8 @@ export function supportFiles({ python, node, uv, programs }: StandardSet): Recor
   const files: Record<string, Content> = Object.fromEntries(
     paths.sort().map((path) => [path, readFileSync(join(root, path), "utf8")]),
   );
+  // Scripts look for it on PATH to learn whether they can use it.
+  if (!present.some(({ name }) => name === "libreoffice")) delete files["bin/soffice"];
   const line = (kind: string, { path, provides }: Part): string => `${[kind, path, ...provides].join(" ")}\n`;
   files["standard.txt"] = [
     line("uv", uv),
