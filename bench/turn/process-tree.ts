@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from "node:fs";
 /** Linux counts a process's time in hundredths of a second. */
 const TICK_MS = 10;
 
-/** Of a process and its living descendants. Children that have ended, such as a script's shell, are not counted. */
+/** Of a process and its long-lived helpers. Sandboxes are left out for every contender, whether or not they have ended. */
 export function cpuMs(pid: number): number {
   return sumOver(pid, (member) => {
     const [user, system] = read(`/proc/${member}/stat`).split(") ")[1]?.split(" ").slice(11, 13) ?? [];
@@ -18,7 +18,7 @@ export function peakMegabytes(pid: number): number {
 
 function sumOver(root: number, measure: (pid: number) => number): number {
   const parents = readdirSync("/proc")
-    .filter((name) => /^\d+$/.test(name))
+    .filter((name) => /^\d+$/.test(name) && read(`/proc/${name}/comm`) !== "bwrap\n")
     .map((name) => ({
       pid: Number(name),
       parent: Number(read(`/proc/${name}/stat`).split(") ").at(-1)?.split(" ")[1]),

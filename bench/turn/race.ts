@@ -23,8 +23,8 @@ type ForEach<List, Item> = { [index in keyof List]: Item };
 /** Whichever comes first. The clock plays no part, so a busy machine warms a server as much as a quiet one. */
 const WARM_UP = { turns: 240, cpuMs: 30_000 };
 
-/** Time for work that a server puts off until after its answer. */
-const SETTLE_MS = 100;
+/** Time for work that a server puts off until after its answer, such as stopping a sandbox. */
+const SETTLE_MS = 700;
 
 /** Starts the contenders and warms them in turns, since V8 drops compiled code from one that stands idle. */
 export async function warmUp<const T extends readonly Contender[]>(

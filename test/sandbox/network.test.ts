@@ -53,7 +53,7 @@ describe.skipIf(!hasBubblewrap)("the network of a real sandbox", () => {
     const { run, api } = await startWithSecret();
     await run(clients.curl(`${api.url}/open/a`), ["api"]);
     const search =
-      "grep -rlsF --exclude=*.stdin -D skip -f - /proc/[0-9]*/{environ,cmdline} /opt/skillhost /run /tmp ~ /workspace /var/skillhost";
+      "grep -rlsF --exclude=*.text -D skip -f - /proc/[0-9]*/{environ,cmdline} /opt/skillhost /run /tmp ~ /workspace /var/skillhost";
     expect((await run(search, ["api"], { stdin: TOKEN })).stdout).toBe("");
     expect((await run(search, ["api"], { stdin: "skillhost_placeholder" })).stdout).toContain("environ");
   });

@@ -1,8 +1,8 @@
-import { existsSync, lchownSync, mkdirSync, statSync } from "node:fs";
+import { existsSync, lchownSync, mkdirSync, opendirSync, statSync } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { removeTree } from "../files/remove-tree.ts";
-import { type Provider, type Sandbox, STATE, WORKSPACE, WRITABLE } from "../provider.ts";
+import { MEMORIES, type Provider, type Sandbox, STATE, WORKSPACE, WRITABLE } from "../provider.ts";
 
 /** Where a local sandbox keeps all that a thread can write. */
 export function threadFolder(dataDir: string, id: string): string {
@@ -28,6 +28,20 @@ export async function makeFolders(parent: string, owner?: number): Promise<Pick<
     if (mkdirSync(folder, { recursive: true, mode: 0o700 })) giveTo(owner, folder);
   const { ino, birthtimeMs } = statSync(parent);
   return { isNew, diskId: `${ino} ${birthtimeMs}` };
+}
+
+/** Whether /workspace and /memories hold nothing. A command cannot put a link in their place, since they are mounts. */
+export function isEmpty(parent: string): boolean {
+  try {
+    return [WORKSPACE, MEMORIES].every((path) => {
+      const folder = opendirSync(join(parent, basename(path)), { bufferSize: 1 });
+      const first = folder.readSync();
+      folder.closeSync();
+      return first === null;
+    });
+  } catch {
+    return false;
+  }
 }
 
 export function localSandboxes(dataDir: string): Pick<Provider, "isLocal" | "list" | "remove"> {

@@ -8,7 +8,7 @@ import { serverStopping } from "../../../errors/skillhost-error.ts";
 import { type Limit, MB, type SandboxOptions } from "../../provider.ts";
 import { PROCESS_MARKER } from "../launch-script.ts";
 
-const FIFO_BATCH = 256;
+const FIFO_BATCH = 64;
 /** The supervisor and its helpers come on top of what commands may have. */
 const SPARE_PROCESSES = 32;
 
@@ -35,12 +35,12 @@ export type Report = { id: number } & (
 );
 
 export interface Launcher {
-  /** A new sandbox's id, and an empty folder for its pipes and sockets. */
+  /** A new sandbox's id, and a folder for its pipes and sockets. */
   reserve(hear: (report: Report) => void): { id: number; folder: string };
-  /** Empties the folder of a sandbox that has ended, for another: on some disks, removing one takes milliseconds. */
+  /** Keeps the folder of a sandbox that has ended, with its pipes, for another. A pipe that nobody has open is empty. */
   giveBack(folder: string): void;
   send(request: Request): void;
-  /** Puts a new named pipe at each path, in a reserved folder. */
+  /** Puts a named pipe at each path in a reserved folder that has none. */
   makeFifos(paths: string[]): Promise<void>;
   close(): Promise<void>;
 }
@@ -104,13 +104,15 @@ export function createLauncher({ env, config }: SandboxOptions): Launcher {
 
     giveBack(folder) {
       if (!running || dirname(folder) !== running.folder || !existsSync(folder)) return;
-      for (const name of readdirSync(folder)) rmSync(join(folder, name), { force: true });
+      for (const entry of readdirSync(folder, { withFileTypes: true }))
+        if (!entry.isFIFO()) rmSync(join(folder, entry.name), { force: true });
       running.spare.push(folder);
     },
 
     send: (request) => void running?.child.send(request, () => {}),
 
-    async makeFifos(paths) {
+    async makeFifos(wanted) {
+      const paths = wanted.filter((path) => !existsSync(path));
       const { folder, fifos } = launcher();
       // Node cannot make a named pipe, so a program makes many at once.
       while (fifos.length < paths.length) {

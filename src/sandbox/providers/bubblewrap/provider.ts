@@ -15,7 +15,7 @@ import type { Provider, ProviderOptions, RunScript, Sandbox, SandboxOwner } from
 import { HOME, PACKAGES, SUPPORT, VENV } from "../../provider.ts";
 import { shellFiles } from "../../workspace/shell-files.ts";
 import { launchScript } from "../launch-script.ts";
-import { foldersIn, giveTo, localSandboxes, makeFolders, threadFolder } from "../thread-folders.ts";
+import { foldersIn, giveTo, isEmpty, localSandboxes, makeFolders, threadFolder } from "../thread-folders.ts";
 import { INIT_FILES, type Site, supervisorArguments } from "./command-line.ts";
 import { findHostSystem, type HostSystem, systemPath } from "./host-system.ts";
 import { findIsolation, USER_ID } from "./isolation.ts";
@@ -48,7 +48,7 @@ export async function createBubblewrap(options: ProviderOptions): Promise<Provid
       hosts: "127.0.0.1 localhost sandbox\n::1 localhost\n",
     };
     const { key, folder } = await folderOf(cache, {
-      ...supportFiles(standard),
+      ...supportFiles(standard, present),
       ...(await egress.files()),
       ...etc,
       ...INIT_FILES,
@@ -94,9 +94,17 @@ export async function createBubblewrap(options: ProviderOptions): Promise<Provid
       ));
     }
 
+    const files = shellFiles(scriptRunner(running));
     return {
       ...disk,
-      files: shellFiles(scriptRunner(running)),
+      files: {
+        ...files,
+        // Many commands leave no file, and then there is no need to start a job that would find none.
+        scan: async (known, next) =>
+          known.length === 0 && isEmpty(parent)
+            ? { base: undefined, changed: [], removed: [], memories: new Map() }
+            : files.scan(known, next),
+      },
       mount: (wanted, only) => mounts.set(wanted, only),
       hasProcesses: async () => supervisor?.hasProcesses() ?? false,
       run(process) {

@@ -76,7 +76,8 @@ export class Supervisor {
   private readonly open = new Set<Socket | Server>();
   private readonly jobs = new Set<RunningJob>();
   private pid = 0;
-  private lastJob = 0;
+  /** The numbers of the sets of pipes that a job, or a process that it left, may still have open. */
+  private readonly taken = new Set<number>();
 
   /** `argsFor` is given the folder to show at CONTROL. */
   constructor(launcher: Launcher, hooks: Hooks, program: string, argsFor: (folder: string) => string[]) {
@@ -95,20 +96,24 @@ export class Supervisor {
   /** Resolves when the job's shell has exited and all that it printed has been heard. */
   async run({ script, input, onOutput, marker, signal }: Job): Promise<Exit> {
     const requests = await this.ready;
-    const name = `${this.id}-${++this.lastJob}`;
+    let name = 0;
+    while (this.taken.has(name)) name++;
+    this.taken.add(name);
     const pathOf = (part: string): string => join(this.folder, `${name}.${part}`);
     const fifos = ["stdout", "stderr", "status", ...(typeof input === "string" ? [] : ["stdin"])].map(pathOf);
     await this.launcher.makeFifos(fifos);
     if (this.hasEnded) throw failure(await this.ended);
+    const source = typeof input !== "string" ? "stdin" : input && "text";
     if (input && typeof input === "string") {
-      writeFileSync(pathOf("stdin"), input);
-      chmodSync(pathOf("stdin"), 0o444);
+      writeFileSync(pathOf(source), input);
+      chmodSync(pathOf(source), 0o644);
     }
     const outputs = (["stdout", "stderr"] as const).map((stream) =>
       this.listen(pathOf(stream), onOutput.bind(null, stream)),
     );
     const stdin = typeof input === "string" ? undefined : this.connect(pathOf("stdin"), O_RDWR);
     const status = this.connect(pathOf("status"), O_RDONLY);
+    const statusClosed = new Promise((resolve) => status.once("close", resolve));
 
     let settle: (exitCode: number) => void;
     const job: RunningJob = { marker, fail() {} };
@@ -120,26 +125,25 @@ export class Supervisor {
       void within(KILL_WAIT_MS, exited).then(() => settle(137), Boolean);
     };
     let said = "";
-    status
-      .on("close", () => settle(137))
-      .on("data", (chunk: Buffer) => {
-        const [group, exitCode, rest] = (said = (said + chunk.toString()).slice(0, 100)).split("\n");
-        if (exitCode !== undefined && !job.group) {
-          job.group = Number(group);
-          // A pipe forgets what was written to it while nobody had it open for reading.
-          if (stdin && typeof input !== "string")
-            input
-              .on("error", job.fail)
-              .on("end", () => stdin.destroySoon())
-              .pipe(stdin, { end: false });
-          if (signal.aborted) kill();
-        }
-        if (rest !== undefined) settle(Number(exitCode));
-      });
+    void statusClosed.then(() => settle(137));
+    status.on("data", (chunk: Buffer) => {
+      const [group, exitCode, rest] = (said = (said + chunk.toString()).slice(0, 100)).split("\n");
+      if (exitCode !== undefined && !job.group) {
+        job.group = Number(group);
+        // A pipe forgets what was written to it while nobody had it open for reading.
+        if (stdin && typeof input !== "string")
+          input
+            .on("error", job.fail)
+            .on("end", () => stdin.destroySoon())
+            .pipe(stdin, { end: false });
+        if (signal.aborted) kill();
+      }
+      if (rest !== undefined) settle(Number(exitCode));
+    });
     this.jobs.add(job);
     signal.addEventListener("abort", kill);
     requests.write(
-      `${name} ${input ? `${CONTROL}/${name}.stdin` : "/dev/null"} ${Buffer.byteLength(script)}\n${script}`,
+      `${name} ${source ? `${CONTROL}/${name}.${source}` : "/dev/null"} ${Buffer.byteLength(script)}\n${script}`,
     );
     try {
       const exitCode = await exited.catch((error: unknown) => (kill(), Promise.reject(error)));
@@ -153,8 +157,9 @@ export class Supervisor {
       this.jobs.delete(job);
       signal.removeEventListener("abort", kill);
       for (const output of outputs) output.discard();
-      for (const socket of [status, stdin]) socket?.destroy();
-      for (const path of new Set([...fifos, ...(input ? [pathOf("stdin")] : [])])) rmSync(path, { force: true });
+      stdin?.destroy();
+      if (source === "text" && !this.hasEnded) rmSync(pathOf(source), { force: true });
+      void Promise.all([statusClosed, ...outputs.map(({ closed }) => closed)]).then(() => this.taken.delete(name));
     }
   }
 
