@@ -21,10 +21,16 @@ const anyName = fc
   .map((parts) => Buffer.concat(parts));
 
 test("a name of any bytes has a spelling in well-formed text, which leads back to those bytes", () => {
-  const property = fc.property(fc.oneof(anyName, fc.uint8Array().map(Buffer.from)), (bytes) => {
-    const name = nameOf(bytes.toString("latin1"));
-    expect([name.isWellFormed(), bytesOf(name)]).toEqual([true, bytes]);
-  });
+  const property = fc.property(
+    fc.oneof(
+      anyName,
+      fc.uint8Array().map((bytes) => Buffer.from(bytes)),
+    ),
+    (bytes) => {
+      const name = nameOf(bytes.toString("latin1"));
+      expect([name.isWellFormed(), bytesOf(name)]).toEqual([true, bytes]);
+    },
+  );
   fc.assert(property, { seed: 1, numRuns: 2000 });
 });
 
