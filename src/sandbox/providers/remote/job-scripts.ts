@@ -20,7 +20,8 @@ const launch = (as: string): string =>
 
 /**
  * What a command leaves running may hold its pipes open. So a mark is sent down each when its shell exits, and the
- * output is what comes before the mark. The file `ending` keeps readers from taking the mark for output.
+ * output is what comes before the mark. The file `ending` keeps readers from taking the mark for output. A process
+ * such as the tee in `exec > >(tee log)` first gets a moment to pass its output on.
  */
 export function commandJob(maxBytes: number): string {
   return `${FEED}
@@ -29,6 +30,7 @@ export function commandJob(maxBytes: number): string {
     kills() { grep -s '^oom_kill ' /sys/fs/cgroup/memory.events; }
     before=$(kills); (exec >&4 2>&5; ${launch(AS_USER)}); code=$?
     [ $code != 0 -a "$(kills)" != "$before" ] && limit=memory || limit=none
+    for try in {1..15}; do kill -0 -- -$(<group) || break; sleep 0.02; done
     mark=end$RANDOM.$RANDOM.$RANDOM.$RANDOM; : >ending; printf $mark >&4; printf $mark >&5
     size() {
       until at=$(grep -aboFm1 $mark $1); do
