@@ -12,6 +12,7 @@ import {
 import { tenantGrants } from "../sandbox/egress/grants.ts";
 import { askedProvider } from "../sandbox/providers/choose-provider.ts";
 import { isScript } from "../sandbox/sync/profile.ts";
+import type { Sandboxes } from "../sandbox/thread-sandbox.ts";
 import type { Settings } from "../service/settings.ts";
 import { warning } from "../skills/diagnostics.ts";
 import type { Diagnostic, Skill } from "../skills/skill.ts";
@@ -47,15 +48,13 @@ export async function missingDependencies(
     ...(missing.path && { path: posix.join(posix.dirname(origin.path), missing.path), line: missing.line }),
   });
   const kind = askedProvider(settings.env) === "daytona" ? "daytona" : "bubblewrap";
-  const programs = check.programsToFind(kind);
-  const withoutSandbox = (reason?: string): Diagnostic[] => [
-    ...check.report(kind, []).map(placed),
-    ...(reason && programs.length > 0
-      ? [warning(".", "sandbox_unavailable", `These programs were not looked for: ${programs.join(", ")}. ${reason}`)]
-      : []),
-  ];
+  const withoutSandbox = (reason?: string, as: Sandboxes["kind"] = kind): Diagnostic[] => {
+    const programs = check.programsToFind(as).join(", ");
+    const unchecked = warning(".", "sandbox_unavailable", `These programs were not looked for: ${programs}. ${reason}`);
+    return [...check.report(as, []).map(placed), ...(reason && programs ? [unchecked] : [])];
+  };
   if (!check.hasDependencies()) return withoutSandbox();
-  if (kind === "daytona" && (!mayStartRemote || programs.length === 0))
+  if (kind === "daytona" && (!mayStartRemote || check.programsToFind(kind).length === 0))
     return withoutSandbox("That takes a remote sandbox. Run: skillhost doctor");
 
   // The operator's packages would be installed before the first command.
@@ -65,6 +64,9 @@ export async function missingDependencies(
     return await withScratchSandboxes({ ...settings, config }, async (sandboxes) => {
       const thread = { id: randomUUID(), tenant: operator.tenant };
       const wanted = check.programsToFind(sandboxes.kind);
+      // Docker may first have to build its image, which takes minutes.
+      if (sandboxes.kind === "docker" && wanted.length > 0 && !mayStartRemote)
+        return withoutSandbox("That takes a container. Run: skillhost doctor", "docker");
       const absent =
         wanted.length > 0
           ? await absentPrograms(sandboxes.open(thread), wanted).finally(() => sandboxes.remove(thread))

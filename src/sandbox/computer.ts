@@ -19,7 +19,7 @@ const LINGER_MS = 500;
 /** How often one that only background processes keep is looked at, and how often what they wrote is saved. */
 const CHECK_MS = { local: 2000, remote: 30_000 };
 const SAVE_MS = 60_000;
-const DISK_CHECK_MS = 50;
+const DISK_CHECK_MS = { local: 50, remote: 1000 };
 const MAX_NOTES = 10;
 
 const DISK_LOST =
@@ -28,7 +28,7 @@ const DISK_LOST =
 export interface ComputerParts extends SandboxOptions {
   provider: Provider;
   acquireLease: AcquireLease;
-  diskQuota: DiskQuota | undefined;
+  diskQuota: DiskQuota;
   provide(key: string, thread: SandboxThread, signal: AbortSignal): Promise<void>;
 }
 
@@ -150,13 +150,13 @@ export class Computer {
   async beginCommand({ sandbox, lease }: Session): Promise<void> {
     if (lease.state.ranOn && lease.state.ranOn !== sandbox.diskId) this.notify(lease, DISK_LOST);
     lease.state.ranOn = sandbox.diskId;
-    await this.parts.diskQuota?.begin(this.thread.id, sandbox.files);
+    await this.parts.diskQuota.begin(this.thread.id, sandbox);
   }
 
   /** A sandbox past its quota is deleted, which gives the room back and leaves the workspace as it was last saved. */
   async checkDisk(session: Session): Promise<void> {
     const { diskQuota, provider } = this.parts;
-    const cause = await diskQuota?.check(this.thread.id, session.sandbox.files);
+    const cause = await diskQuota.check(this.thread.id, session.sandbox);
     if (!cause || session.ended.signal.aborted) return;
     const message = `${cause} So the sandbox was reset: its processes were ended, /tmp and the home folder were emptied, and what was written to /workspace since its last save is gone.`;
     if (this.running.size === 0) this.notify(session.lease, message);
@@ -216,7 +216,7 @@ export class Computer {
       const { files, isNew } = sandbox;
       const saved = (changes: Change[]): void => this.uses.forEach((use) => use.saved(changes));
       const copy = new WorkingCopy({ ...this.parts, store: this.store, files, lease, notify, saved });
-      if (isNew) diskQuota?.isEmpty(id);
+      if (isNew) diskQuota.isEmpty(id);
       else await copy.recognise();
       const { state } = lease;
       if (state.processes && !(state.processes = await sandbox.hasProcesses())) {
@@ -226,7 +226,7 @@ export class Computer {
       }
       const memories = new MemoryFolder(files);
       session = { sandbox, lease, copy, memories, inOrder: pLimit(1), ended, savedMs: Date.now() };
-      if (diskQuota) this.watchDisk(session);
+      if (sandbox.diskSpace) this.watchDisk(session);
       return session;
     } catch (error) {
       await (sandbox?.detach?.() ?? sandbox?.stop())?.catch(() => {});
@@ -241,7 +241,10 @@ export class Computer {
       if (this.running.size > 0 || session.lease.state.processes) await this.checkDisk(session).catch(() => {});
       timer.refresh();
     };
-    const timer = setTimeout(() => void check(), DISK_CHECK_MS).unref();
+    const timer = setTimeout(
+      () => void check(),
+      DISK_CHECK_MS[this.parts.provider.isLocal ? "local" : "remote"],
+    ).unref();
   }
 
   private async waitFor(install: Promise<void>): Promise<void> {
@@ -256,7 +259,9 @@ export class Computer {
   private touch(): void {
     this.usedMs = Date.now();
     if (this.working > 0 || (this.uses.size > 0 && !this.isWanted)) return;
-    if (this.session || this.inTurn.activeCount > 0) return this.schedule(this.isWanted ? 0 : LINGER_MS);
+    const { provider, config } = this.parts;
+    const lingerMs = Math.min(provider.lingerMs ?? LINGER_MS, config.idle_minutes * 60_000);
+    if (this.session || this.inTurn.activeCount > 0) return this.schedule(this.isWanted ? 0 : lingerMs);
     clearTimeout(this.timer);
     if (this.uses.size === 0) this.onUnused();
   }

@@ -1,9 +1,10 @@
-// An unprivileged process can put no quota on a folder, so a local sandbox's is enforced by measuring. To measure
+// An unprivileged process can put no quota on a folder, so a sandbox's is enforced by measuring. To measure
 // means to visit every file. But no thread can have grown by more than the disk's free space has shrunk, and that is
 // one system call.
 import { LRUCache } from "lru-cache";
-import { diskSpace, noRoom, reserveOf } from "../db/disk-space.ts";
-import { MB, type SandboxFiles, type SandboxOptions } from "./provider.ts";
+import { noRoom, reserveOf } from "../db/disk-space.ts";
+import { MB, type Sandbox, type SandboxFiles } from "./provider.ts";
+import type { SandboxSettings } from "./settings.ts";
 
 /** A sandbox may grow this much even past a limit, which leaves it able to delete things. */
 const SLACK_BYTES = MB / 4;
@@ -14,9 +15,9 @@ export interface DiskQuota {
   /** Spares a new sandbox its first measurement. */
   isEmpty(id: string): void;
   /** Comes before each command. */
-  begin(id: string, files: SandboxFiles): Promise<void>;
+  begin(id: string, sandbox: Sandbox): Promise<void>;
   /** Why what the sandbox has written cannot be kept, if it cannot. */
-  check(id: string, files: SandboxFiles): Promise<string | undefined>;
+  check(id: string, sandbox: Sandbox): Promise<string | undefined>;
 }
 
 interface Measurement {
@@ -35,15 +36,14 @@ interface Disk {
   step: number;
 }
 
-export function createDiskQuota({ dataDir, config }: Pick<SandboxOptions, "dataDir" | "config">): DiskQuota {
+export function createDiskQuota(config: SandboxSettings): DiskQuota {
   const quota = config.disk_mb * MB;
   const measured = new LRUCache<string, Measurement>({ max: 10_000 });
   /** The sum of all falls in free space so far. */
   let written = 0;
   let lastFree = 0;
 
-  async function sample(): Promise<Disk> {
-    const { free, total } = await diskSpace(dataDir);
+  function sample({ free, total }: { free: number; total: number }): Disk {
     if (Number.isFinite(free)) written += Math.max(0, lastFree - free);
     lastFree = free;
     return { isTight: free < reserveOf(total), step: reserveOf(total) / 2 };
@@ -63,15 +63,17 @@ export function createDiskQuota({ dataDir, config }: Pick<SandboxOptions, "dataD
   return {
     isEmpty: (id) => void measured.set(id, { bytes: 0, baseline: undefined, written, atMs: Date.now() }),
 
-    async begin(id, files) {
-      const disk = await sample();
+    async begin(id, { files, diskSpace }) {
+      if (!diskSpace) return;
+      const disk = sample(await diskSpace());
       const last = measured.get(id);
       if (!last || disk.isTight || mayHaveGrown(last, disk)) await measure(id, files, disk.isTight);
       else last.atMs = Date.now();
     },
 
-    async check(id, files) {
-      const disk = await sample();
+    async check(id, { files, diskSpace }) {
+      if (!diskSpace) return undefined;
+      const disk = sample(await diskSpace());
       const { isTight, step } = disk;
       const last = measured.get(id) ?? (await measure(id, files, isTight));
       if (Date.now() - last.atMs < MEASURE_EVERY_MS && !mayHaveGrown(last, disk)) return undefined;

@@ -156,6 +156,8 @@ export interface Sandbox {
   run(process: Process): Promise<Exit>;
   /** Whether a command that has finished left something that is still running. */
   hasProcesses(): Promise<boolean>;
+  /** The bytes of a disk that it shares with others. A sandbox that has this is held to its quota by skillhost. */
+  diskSpace?: () => Promise<{ free: number; total: number }>;
   /** Ends every process. The disk stays. */
   stop(): Promise<void>;
   /** Lets go of a sandbox that can live without this server. One that cannot has no such method, and is stopped. */
@@ -173,15 +175,17 @@ export interface Installer {
 }
 
 export interface Provider {
-  kind: "bubblewrap" | "daytona" | "portable";
+  kind: "bubblewrap" | "daytona" | "docker" | "portable";
   /** What it cannot do, for the start-up line and `doctor`. */
   limitations: string[];
   /** A few sentences for the model on what commands find and can do. */
   description: string;
   /** Whether the threads' own commands may reach the package indexes. */
   threadInstalls: boolean;
-  /** Its sandboxes' disks are on the data folder's, so skillhost must hold them to a quota itself. */
+  /** Its sandboxes are on this machine, and so cost next to nothing to start or to ask. */
   isLocal: boolean;
+  /** How long a sandbox with nothing running is held after its last use, if not for the usual moment. */
+  lingerMs?: number;
   /** Finds or creates the thread's sandbox. Only the holder of the thread's lease calls it. */
   open(owner: SandboxOwner): Promise<Sandbox>;
   /** This deployment's sandboxes, with the time when each was last used. */

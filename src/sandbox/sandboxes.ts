@@ -36,7 +36,7 @@ export async function createSandboxes(options: SandboxOptions, mayEmulate?: Fall
     environment,
     provide: environment.provide,
     acquireLease: createLeases(options),
-    diskQuota: provider.isLocal ? createDiskQuota(options) : undefined,
+    diskQuota: createDiskQuota(config),
     sync: createSkillSync(cache),
     inSlot: fairSlots(config.max_commands, config.max_waiting_commands, () => {
       const message = `You have your share of the server's ${config.max_commands} commands (sandbox.max_commands), and no more can wait.`;

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { egressSettings } from "./egress/settings.ts";
 import { daytonaSettings } from "./providers/daytona/settings.ts";
+import { dockerSettings } from "./providers/docker/settings.ts";
 
 const positive = z.number().positive();
 const count = z.int().positive();
@@ -55,6 +56,7 @@ export const sandboxSettings = z
       .optional()
       .describe("Let every command install from the package indexes. Default: true, except on Daytona."),
     ...egressSettings,
+    docker: dockerSettings,
     daytona: daytonaSettings,
   })
   .prefault({});

@@ -28,7 +28,10 @@ const variables = z.object({
     .regex(/^[^\n\r]*$/, "has a line break, which \\n in double quotes is. Use single quotes")
     .default(".skillhost"),
   SKILLHOST_SANDBOX: z
-    .enum(["auto", "daytona", "bubblewrap", "portable"], "must be auto, daytona, bubblewrap or portable")
+    .enum(
+      ["auto", "bubblewrap", "docker", "daytona", "portable"],
+      "must be auto, bubblewrap, docker, daytona or portable",
+    )
     .optional(),
   SKILLHOST_CACHE: z.string().optional(),
   SKILLHOST_CONFIG: z.string().optional(),

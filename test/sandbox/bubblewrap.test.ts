@@ -117,7 +117,7 @@ print("fine")`;
       exitCode: 0,
       notes: [expect.stringMatching(/background process python3.*sandbox.memory_mb/)],
     });
-    expect(sleepers(seconds)).toHaveLength(1);
+    expect(await sleepers(seconds)).toHaveLength(1);
   });
 
   test("when all sandboxes together use too much memory, the largest gives way", async () => {

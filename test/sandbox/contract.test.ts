@@ -5,9 +5,9 @@ import { Readable } from "node:stream";
 import { buffer, text } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
 import { operator } from "../../src/access/caller.ts";
-import type { MemoryMount } from "../../src/sandbox/thread-sandbox.ts";
+import type { MemoryMount, Sandboxes } from "../../src/sandbox/thread-sandbox.ts";
 import { writeFiles } from "../support/folders.ts";
-import { hasBubblewrap, listen, patiently, skill, sleepers, startSandboxes, uniqueSeconds } from "./harness.ts";
+import { engine, hasBubblewrap, listen, patiently, skill, sleepers, startSandboxes, uniqueSeconds } from "./harness.ts";
 
 const greeter = skill("greeter", {
   "scripts/hello.sh": '#!/bin/sh\necho "hello $1"\n',
@@ -17,9 +17,11 @@ const greeter = skill("greeter", {
   "data.csv": "a,b\r\n",
 });
 
-describe.for(["bubblewrap", "daytona", "portable"] as const)("the %s sandbox", (kind) => {
+const kinds: Sandboxes["kind"][] = engine ? ["docker"] : ["bubblewrap", "daytona", "portable"];
+
+describe.for(kinds)("the %s sandbox", (kind) => {
   // Daytona's stand-in runs its commands in bubblewrap too.
-  const it = test.skipIf(kind !== "portable" && !hasBubblewrap);
+  const it = test.skipIf(kind !== "portable" && !engine && !hasBubblewrap);
   /** The emulator has no processes, links or native programs. */
   const real = kind === "portable" ? () => {} : it;
 
@@ -252,7 +254,7 @@ describe.for(["bubblewrap", "daytona", "portable"] as const)("the %s sandbox", (
     controller.abort();
     expect((await running).exitCode).toBe(130);
     await expect.poll(() => sleepers(own), patiently).toEqual([]);
-    expect(sleepers(earlier)).toHaveLength(1);
+    expect(await sleepers(earlier)).toHaveLength(1);
   });
 
   real("stops when idle, saves what its processes wrote, and tells the model once that they are gone", async () => {

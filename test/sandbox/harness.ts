@@ -10,6 +10,7 @@ import { findIsolation } from "../../src/sandbox/providers/bubblewrap/isolation.
 import { createSandboxes } from "../../src/sandbox/sandboxes.ts";
 import { sandboxSettings } from "../../src/sandbox/settings.ts";
 import type { Command, Sandboxes, SandboxThread } from "../../src/sandbox/thread-sandbox.ts";
+import { containerProcesses, removeContainers } from "../engines/docker.ts";
 import { machineEnv } from "../support/cli.ts";
 import { startDaytona } from "../support/daytona-server/index.ts";
 import { type Files, skillMd, tempFolder } from "../support/folders.ts";
@@ -20,7 +21,15 @@ export const hasBubblewrap = await findIsolation(machineEnv).then(
   () => false,
 );
 
-export const patiently = { timeout: 30_000 };
+/** `npm run test:engines` sets these, and then the suites that hold for every provider run on Docker. */
+export const engine = process.env.TEST_DOCKER_HOST
+  ? { env: { DOCKER_HOST: process.env.TEST_DOCKER_HOST }, config: JSON.parse(process.env.TEST_DOCKER_CONFIG!) }
+  : undefined;
+
+/** The kind whose network is skillhost's proxy. */
+export const proxied = engine ? "docker" : "bubblewrap";
+
+export const patiently = { timeout: engine ? 120_000 : 30_000 };
 
 export function skill(name: string, files: Files = {}, body?: string): Files {
   const all = { "SKILL.md": skillMd(name, { body }), ...files };
@@ -39,16 +48,21 @@ export async function startSandboxes(kind: Sandboxes["kind"], files: Files = {},
   const options = {
     db: store.db,
     dataDir: store.env.SKILLHOST_DATA,
-    config: sandboxSettings.parse(setup.config?.([...store.snapshot.entries()][0]?.source ?? "")),
+    config: sandboxSettings.parse({
+      ...engine?.config,
+      ...setup.config?.([...store.snapshot.entries()][0]?.source ?? ""),
+    }),
     env: {
       ...machineEnv,
       ...(kind === "daytona" && (await startDaytona()).env),
+      ...engine?.env,
       ...setup.env,
       SKILLHOST_SANDBOX: kind,
     },
     log: pino({ enabled: false }),
   };
   let sandboxes = await createSandboxes(options);
+  if (engine) onTestFinished(() => removeContainers(store.db));
   onTestFinished(() => sandboxes.close());
 
   function open(thread: SandboxThread = { id: randomUUID(), tenant: operator.tenant }) {
@@ -65,8 +79,8 @@ export async function startSandboxes(kind: Sandboxes["kind"], files: Files = {},
   }
 
   /** Another server on the same database, with a data folder of its own. */
-  async function replica() {
-    const other = await createSandboxes({ ...options, dataDir: tempFolder() });
+  async function replica(env = {}) {
+    const other = await createSandboxes({ ...options, env: { ...options.env, ...env }, dataDir: tempFolder() });
     onTestFinished(() => other.close());
     return other;
   }
@@ -94,7 +108,8 @@ export function uniqueSeconds() {
   return `300.${String(Math.random()).slice(2, 12)}`;
 }
 
-export function sleepers(seconds: string) {
+export async function sleepers(seconds: string) {
+  if (engine) return (await containerProcesses()).filter((command) => command === `sleep ${seconds}`);
   return readdirSync("/proc").filter((pid) => {
     try {
       return readFileSync(`/proc/${pid}/cmdline`, "utf8") === `sleep\0${seconds}\0`;

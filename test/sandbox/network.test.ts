@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { startTlsServer } from "../support/tls-server.ts";
-import { hasBubblewrap, listen, patiently, skill, startSandboxes } from "./harness.ts";
+import { engine, hasBubblewrap, listen, patiently, proxied, skill, startSandboxes } from "./harness.ts";
 
 const TOKEN = "s3cret-value";
 
@@ -16,18 +16,18 @@ const clients = {
 async function startWithSecret() {
   const api = await startTlsServer((request, response) => response.end(request.headers.authorization));
   const grant = { skill: "api", hosts: [api.host], secrets: ["TOKEN"], allow: ["GET /open/**"] };
-  const started = await startSandboxes("bubblewrap", skill("api"), {
+  const started = await startSandboxes(proxied, skill("api"), {
     config: (source) => ({ grants: [{ ...grant, source }] }),
     env: { TOKEN, NODE_EXTRA_CA_CERTS: api.caFile },
   });
   return { ...started, api };
 }
 
-describe.skipIf(!hasBubblewrap)("the network of a real sandbox", () => {
+describe.skipIf(!engine && !hasBubblewrap)("the network of a real sandbox", () => {
   test.for(Object.entries(clients))("%s reaches a loaded skill's hosts, and no others", async ([, client]) => {
     const [granted, other] = [await listen(), await listen()];
     const config = (source: string) => ({ grants: [{ skill: "web", source, hosts: [granted.host] }] });
-    const { run, open } = await startSandboxes("bubblewrap", skill("web"), { config });
+    const { run, open } = await startSandboxes(proxied, skill("web"), { config });
     expect(await run(client(granted.url), ["web"])).toMatchObject({ stdout: "reached", notes: [] });
     expect((await run(client(other.url), ["web"])).exitCode).not.toBe(0);
     await open().run(`cat /skills/web/SKILL.md; ${client(granted.url)}`);

@@ -148,7 +148,7 @@ describe.skipIf(!hasBubblewrap)("a workspace", () => {
     await expect.poll(() => sleepers(seconds), patiently).toHaveLength(1);
     await sandbox.release();
     const { stdout, notes } = await (await replica()).open(thread).exec({ command: "cat late" });
-    expect([stdout, sleepers(seconds)]).toEqual(["late\n", []]);
+    expect([stdout, await sleepers(seconds)]).toEqual(["late\n", []]);
     expect(notes).toEqual([expect.stringContaining("background"), expect.stringContaining("/tmp or the home folder")]);
   });
 

@@ -5,7 +5,13 @@ import { tempFolder } from "./folders.ts";
 export const mainFile = fileURLToPath(new URL("../../dist/main.js", import.meta.url));
 
 /** What a child process needs of this machine, and none of the developer's keys or settings. */
-export const machineEnv = { PATH: process.env.PATH, HOME: process.env.HOME, TMPDIR: process.env.TMPDIR };
+export const machineEnv = {
+  PATH: process.env.PATH,
+  HOME: process.env.HOME,
+  TMPDIR: process.env.TMPDIR,
+  // `auto` must never find the developer's own Docker engine.
+  DOCKER_HOST: `unix://${fileURLToPath(new URL("no-engine.sock", import.meta.url))}`,
+};
 
 /** Runs the built `skillhost` command to its end. `wrapper` is a command that starts it. */
 export function skillhost(args: string[], { cwd = tempFolder(), env = {}, input = "", wrapper = [] as string[] } = {}) {

@@ -79,7 +79,7 @@ export function createDependencyCheck<Origin>(config: SandboxSettings, grants: T
 
 /** An import's name is not its package's, and a wrong guess would have the reader install a stranger's code. */
 function remedy(kind: Use["kind"], isStandard: boolean, sandbox: Sandboxes["kind"]): string {
-  if (sandbox === "portable") return "Use bubblewrap or Daytona.";
+  if (sandbox === "portable") return "Use bubblewrap, Docker or Daytona.";
   if (kind === "python")
     return "Declare the package that provides it in the skill's requirements.txt, or under sandbox.packages.";
   if (kind === "node") return "Declare it in the skill's package.json, or under sandbox.packages.";

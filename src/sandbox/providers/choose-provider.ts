@@ -7,6 +7,8 @@ export type Fallback = () => Promise<boolean>;
 
 const daytona = async (options: ProviderOptions): Promise<Provider> =>
   (await import("./daytona/provider.ts")).createDaytona(options);
+const docker = async (options: ProviderOptions, mustAnswer?: boolean): Promise<Provider> =>
+  (await import("./docker/provider.ts")).createDocker(options, mustAnswer);
 const portable = async (options: ProviderOptions): Promise<Provider> =>
   (await import("./portable/provider.ts")).createPortable(options);
 
@@ -22,27 +24,32 @@ export async function chooseProvider(
   const asked = askedProvider(options.env);
   if (asked === "daytona") return daytona(options);
   if (asked === "bubblewrap") return createBubblewrap(options);
+  if (asked === "docker") return docker(options);
   if (asked === "portable") return portable(options);
   if (asked !== "auto") {
-    const message = `SKILLHOST_SANDBOX is "${asked}". Set it to auto, daytona, bubblewrap or portable.`;
+    const message = `SKILLHOST_SANDBOX is "${asked}". Set it to auto, bubblewrap, docker, daytona or portable.`;
     throw new SkillhostError(400, "invalid_setting", message);
   }
-  try {
-    return await createBubblewrap(options);
-  } catch (error) {
-    if (!(error instanceof SkillhostError)) throw error;
-    const allow = async (): Promise<void> => {
-      if (await mayEmulate()) return;
-      const message = `${error.message} A server that has keys does not fall back to the portable sandbox, which is an emulator with no wall of the operating system behind it. Mend bubblewrap, set DAYTONA_API_KEY, or accept the emulator with SKILLHOST_SANDBOX=portable.`;
-      throw new SkillhostError(503, "sandbox_unavailable", message);
-    };
-    await allow();
-    const provider = await portable(options);
-    return {
-      ...provider,
-      limitations: [...provider.limitations, error.message],
-      // The first key can be made while the server runs.
-      open: (owner) => allow().then(() => provider.open(owner)),
-    };
+  const reasons: string[] = [];
+  for (const create of [createBubblewrap, () => docker(options, true)]) {
+    try {
+      return await create(options);
+    } catch (error) {
+      if (!(error instanceof SkillhostError) || error.code !== "sandbox_unavailable") throw error;
+      reasons.push(error.message);
+    }
   }
+  const allow = async (): Promise<void> => {
+    if (await mayEmulate()) return;
+    const message = `${reasons.join(" ")} A server that has keys does not fall back to the portable sandbox, which is an emulator with no wall of the operating system behind it. Mend one of those, set DAYTONA_API_KEY, or accept the emulator with SKILLHOST_SANDBOX=portable.`;
+    throw new SkillhostError(503, "sandbox_unavailable", message);
+  };
+  await allow();
+  const provider = await portable(options);
+  return {
+    ...provider,
+    limitations: [...provider.limitations, ...reasons],
+    // The first key can be made while the server runs.
+    open: (owner) => allow().then(() => provider.open(owner)),
+  };
 }

@@ -2,9 +2,7 @@ import { posix } from "node:path";
 import { quote } from "../../shell/quote.ts";
 import { HOME, type Process, SUPPORT, VENV, WORKSPACE } from "../provider.ts";
 import type { SandboxSettings } from "../settings.ts";
-
-/** Every process that a command starts inherits this variable with the command's id, by which it can be found. */
-export const PROCESS_MARKER = "SKILLHOST_PROCESS";
+import { PROCESS_MARKER } from "./process-tree.ts";
 
 const VARIABLES = {
   HOME,
@@ -35,7 +33,7 @@ const VARIABLES = {
 export function launchScript(
   process: Process,
   { path, env }: { path: string[]; env: Record<string, string> },
-  { max_processes, max_file_mb }: SandboxSettings,
+  { max_processes, max_file_mb }: Partial<SandboxSettings> & Pick<SandboxSettings, "max_file_mb">,
 ): string {
   const { before, after } = process.path;
   const nodeOptions = [env.NODE_OPTIONS, process.env.NODE_OPTIONS].filter(Boolean).join(" ");
@@ -57,7 +55,7 @@ export function launchScript(
       (link) => `[ -e ${link} ] || { mkdir -p ${posix.dirname(link)} && ln -s /skills ${link}; } 2>/dev/null`,
     ),
     ...process.folders.map((folder) => `[ -e ${quote(folder)} ] || mkdir -p ${quote(folder)} 2>/dev/null`),
-    `ulimit -c 0 -u ${max_processes} -f ${Math.ceil(max_file_mb * 1024)} 2>/dev/null`,
+    `ulimit -c 0 ${max_processes ? `-u ${max_processes} ` : ""}-f ${Math.ceil(max_file_mb * 1024)} 2>/dev/null`,
     // Values stay out of every list of processes. So does the command, which `pkill -f` would otherwise find in its own shell.
     `export ${words(true).join(" ")}`,
     // npm's settings for a scope have names that a shell cannot give to a variable.

@@ -1,6 +1,7 @@
 import { existsSync, lchownSync, mkdirSync, opendirSync, statSync } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
+import { diskSpace } from "../../db/disk-space.ts";
 import { removeTree } from "../files/remove-tree.ts";
 import { MEMORIES, type Provider, type Sandbox, STATE, WORKSPACE, WRITABLE } from "../provider.ts";
 
@@ -19,7 +20,10 @@ export function giveTo(owner: number | undefined, path: string): void {
   if (owner !== undefined) lchownSync(path, owner, owner);
 }
 
-export async function makeFolders(parent: string, owner?: number): Promise<Pick<Sandbox, "isNew" | "diskId">> {
+export async function makeFolders(
+  parent: string,
+  owner?: number,
+): Promise<Pick<Sandbox, "isNew" | "diskId" | "diskSpace">> {
   // Commands could not write to a copy that another kind of sandbox made as another user. The store has its files.
   const maker = statSync(join(parent, basename(WORKSPACE)), { throwIfNoEntry: false })?.uid;
   if (process.getuid?.() === 0 && maker !== undefined && maker !== (owner ?? 0)) await removeTree(parent);
@@ -27,7 +31,7 @@ export async function makeFolders(parent: string, owner?: number): Promise<Pick<
   for (const folder of Object.values(foldersIn(parent)))
     if (mkdirSync(folder, { recursive: true, mode: 0o700 })) giveTo(owner, folder);
   const { ino, birthtimeMs } = statSync(parent);
-  return { isNew, diskId: `${ino} ${birthtimeMs}` };
+  return { isNew, diskId: `${ino} ${birthtimeMs}`, diskSpace: () => diskSpace(parent) };
 }
 
 /** Whether /workspace and /memories hold nothing. A command cannot put a link in their place, since they are mounts. */

@@ -98,7 +98,7 @@ export function shellFiles(run: RunScript): SandboxFiles {
     async usage() {
       // A file that was deleted while it is open still takes up room.
       const script = String.raw`{
-        find ${[WORKSPACE, "/tmp", HOME, MEMORIES, VENV, STATE].join(" ")} -ignore_readdir_race \
+        find ${[WORKSPACE, "/tmp", "/var/tmp", HOME, MEMORIES, VENV, STATE].join(" ")} -ignore_readdir_race \
           \( -type d ! -perm -500 -exec chmod u+rx {} \; , -printf '%i %k\n' \)
         find -L /proc/[0-9]*/fd -maxdepth 1 -type f -links 0 -printf '%i %k\n'
       } 2>/dev/null | awk '!seen[$1]++ { total += $2 < 1 ? 1 : $2 } END { printf "%.0f", total }'`;

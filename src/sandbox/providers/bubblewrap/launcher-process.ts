@@ -5,12 +5,11 @@ import { rmSync, writeFileSync } from "node:fs";
 import { getPriority, setPriority } from "node:os";
 import type { Limit } from "../../provider.ts";
 import type { Limits, Report, Request } from "./launcher.ts";
-import { childrenOf, proportionalBytes, readProc, type Status, treeOf } from "./process-tree.ts";
+import { childrenOf, killCommand, markerOf, proportionalBytes, type Status, treeOf } from "../process-tree.ts";
 
 const WATCH_MS = 100;
 /** With very many processes it looks less often, so as to take no more than this part of a core. */
 const WATCH_SHARE = 0.05;
-const KILL_ROUNDS = 20;
 /** Commands inherit it, so that busy ones do not hold back the server's streams. */
 const NICENESS = Math.min(19, getPriority() + 10);
 
@@ -55,23 +54,6 @@ function stop(bwrap: number): void {
   ifAllowed(() => process.kill(supervisor, "SIGKILL"));
 }
 
-function markerOf(pid: number): string | undefined {
-  return new RegExp(`(?:^|\0)${limits.marker}=([\\w-]+)`).exec(readProc(pid, "environ"))?.[1];
-}
-
-/** Ends the processes of one command, with all below them. Some may have left its group, and some its variables. */
-function kill(bwrap: number, isVictim: (status: Status) => boolean): void {
-  const killed = new Set<number>();
-  for (let round = 0, before = -1; round < KILL_ROUNDS && killed.size > before; round++) {
-    before = killed.size;
-    const roots = treeOf(bwrap).filter((status) => !killed.has(status.pid) && isVictim(status));
-    const pids = new Set<number>();
-    for (const root of roots) if (!pids.has(root.pid)) for (const { pid } of treeOf(root.pid)) pids.add(pid);
-    for (const pid of pids) ifAllowed(() => process.kill(pid, "SIGKILL"));
-    for (const pid of pids) killed.add(pid);
-  }
-}
-
 /** Ends the command that the largest process belongs to, be it in progress or long finished. */
 function punish(id: number, tree: Status[], limit: Limit, sizeOf: (status: Status) => number): void {
   const sizes = new Map<number, number>();
@@ -81,7 +63,7 @@ function punish(id: number, tree: Status[], limit: Limit, sizeOf: (status: Statu
   const { pid, name } = members.reduce((a, b) => (sizeOf(b) > sizeOf(a) ? b : a));
   const marker = markerOf(pid);
   report({ id, type: "limit", limit, group, marker, name });
-  kill(sandboxes.get(id)!, (status) => status.group === group || (!!marker && markerOf(status.pid) === marker));
+  killCommand(sandboxes.get(id)!, group, marker);
 }
 
 function watch(): void {
@@ -126,7 +108,7 @@ process.on("message", (request: Request) => {
   const bwrap = sandboxes.get(request.id);
   if (!bwrap) return;
   if (request.type === "stop") stop(bwrap);
-  else kill(bwrap, ({ pid, group }) => group === request.group || markerOf(pid) === request.marker);
+  else killCommand(bwrap, request.group, request.marker);
 });
 
 process.on("disconnect", () => {

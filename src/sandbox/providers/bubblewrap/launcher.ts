@@ -6,7 +6,6 @@ import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { serverStopping } from "../../../errors/skillhost-error.ts";
 import { type Limit, MB, type SandboxOptions } from "../../provider.ts";
-import { PROCESS_MARKER } from "../launch-script.ts";
 
 const FIFO_BATCH = 64;
 /** The supervisor and its helpers come on top of what commands may have. */
@@ -16,7 +15,6 @@ export interface Limits {
   memoryBytes: number;
   totalBytes: number;
   processes: number;
-  marker: string;
   /** To remove when the server is gone. */
   folder: string;
 }
@@ -61,7 +59,6 @@ export function createLauncher({ env, config }: SandboxOptions): Launcher {
       memoryBytes: config.memory_mb * MB,
       totalBytes: config.total_memory_mb ? config.total_memory_mb * MB : machine * 0.75,
       processes: config.max_processes + SPARE_PROCESSES,
-      marker: PROCESS_MARKER,
       folder,
     };
     const main = new URL("../../../../dist/sandbox/providers/bubblewrap/launcher-process.js", import.meta.url);

@@ -1,7 +1,7 @@
 // The first process of a bubblewrap sandbox is a few lines of bash that start the others. It lasts from one command to
 // the next, so their namespaces do too. The server talks to it through named pipes in a folder that the sandbox can
 // only read. Unlike sockets, real pipes can be opened again as /dev/stdout, which scripts often do.
-import { chmodSync, constants, openSync, readSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, constants, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { createServer, type Server, Socket } from "node:net";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
@@ -9,8 +9,9 @@ import { messageOf, SkillhostError } from "../../../errors/skillhost-error.ts";
 import { within } from "../../../waiting/within.ts";
 import type { Gateway } from "../../egress/egress.ts";
 import { type Exit, type Limit, type Stream, SUPPORT } from "../../provider.ts";
+import { type OutputPipe, outputPipe } from "../output-pipe.ts";
+import { anyOtherLives, childrenOf } from "../process-tree.ts";
 import type { Launcher, Report } from "./launcher.ts";
-import { childrenOf, isExiting, readProc } from "./process-tree.ts";
 
 export const CONTROL = "/run/skillhost";
 export const PROXY_SOCKET = `${CONTROL}/proxy`;
@@ -18,13 +19,7 @@ export const PROXY_SOCKET = `${CONTROL}/proxy`;
 export const INIT = `${SUPPORT}/init`;
 const { O_RDONLY, O_RDWR, O_NONBLOCK } = constants;
 const KILL_WAIT_MS = 2000;
-/** What a finished command left running may go on printing, at this pace. */
-const DISCARD_PAUSE_MS = 10;
-/** After the shell has exited, a process such as the tee in `exec > >(tee log)` gets this long to pass its output on. */
-const LAST_OUTPUT_MS = 300;
 const MAX_REQUESTS = 10_000;
-/** The most that an unprivileged process can make a pipe hold. */
-const PIPE_BYTES = 2 ** 20;
 
 /** Each job's shell has a group of its own. The shell that waits for it tells that group, and then the exit code. */
 export const SUPERVISOR = `exec <${CONTROL}/jobs; set -m
@@ -147,8 +142,7 @@ export class Supervisor {
     );
     try {
       const exitCode = await exited.catch((error: unknown) => (kill(), Promise.reject(error)));
-      if (!signal.aborted) await within(LAST_OUTPUT_MS, Promise.all(outputs.map(({ closed }) => closed)));
-      for (const output of outputs) await output.drain();
+      await Promise.all(outputs.map((output) => output.drain(!signal.aborted)));
       // The launcher's word on a limit may come just after the exit that it caused.
       if (exitCode === 137 && !signal.aborted) await within(50, this.ended);
       if (exitCode === 137 && this.hasEnded) throw failure(await this.ended);
@@ -166,11 +160,7 @@ export class Supervisor {
   /** Orphans become the supervisor's children. Its own are the proxy's bridge and the shells that wait for jobs. */
   hasProcesses(): boolean {
     const children = this.hasEnded ? [] : childrenOf(this.pid).flatMap((supervisor) => childrenOf(supervisor));
-    return children.some((pid) => {
-      const command = readProc(pid, "cmdline");
-      // A process has no command line while it is exiting, but also while it is starting another program.
-      return command === "" ? !isExiting(pid) : !command.includes(INIT);
-    });
+    return anyOtherLives(children, INIT);
   }
 
   async stop(): Promise<void> {
@@ -209,47 +199,21 @@ export class Supervisor {
   }
 
   /** A pipe that is open both ways never ends, and never waits for its other side. */
-  private connect(path: string, mode: number, use = mode === O_RDWR ? "write" : "read"): Socket & { fd: number } {
+  private connect(path: string, mode: number, use = mode === O_RDWR ? "write" : "read"): Socket {
     const fd = openSync(path, mode | O_NONBLOCK);
-    const socket = new Socket({ fd, readable: use === "read", writable: use === "write" });
-    this.open.add(socket.on("error", () => {}).on("close", () => this.open.delete(socket)));
-    return Object.assign(socket, { fd });
+    return this.own(new Socket({ fd, readable: use === "read", writable: use === "write" }));
   }
 
-  private listen(
-    path: string,
-    hear: (bytes: Buffer) => void | Promise<void>,
-  ): { closed: Promise<unknown>; drain(): Promise<void>; discard(): void } {
-    const socket = this.connect(path, O_RDONLY);
-    let reading = Promise.resolve();
-    const readAll = async (): Promise<void> => {
-      for (let chunk: Buffer | null; (chunk = socket.read());) await hear(chunk);
-    };
-    const onReadable = (): void => void (reading = reading.then(readAll));
-    socket.on("readable", onReadable);
-    return {
-      closed: new Promise((resolve) => socket.once("close", resolve)),
-      /** Hears what is in the pipe now. A process that is left running may keep it open for good. */
-      async drain() {
-        socket.off("readable", onReadable);
-        await reading;
-        const chunks: Buffer[] = [socket.read() ?? Buffer.alloc(0)];
-        try {
-          const rest = Buffer.allocUnsafe(socket.destroyed ? 0 : PIPE_BYTES);
-          if (rest.length > 0) chunks.push(rest.subarray(0, readSync(socket.fd, rest)));
-        } catch {
-          // The pipe is empty.
-        }
-        for (const chunk of chunks) if (chunk.length > 0) await hear(chunk);
-      },
-      discard() {
-        socket.off("readable", onReadable).on("data", () => {
-          socket.pause();
-          setTimeout(() => socket.resume(), DISCARD_PAUSE_MS).unref();
-        });
-        socket.resume();
-      },
-    };
+  private listen(path: string, hear: (bytes: Buffer) => void | Promise<void>): OutputPipe {
+    const pipe = outputPipe(openSync(path, O_RDONLY | O_NONBLOCK), hear);
+    this.own(pipe.socket);
+    return pipe;
+  }
+
+  /** It is closed with the sandbox, at the latest. */
+  private own(socket: Socket): Socket {
+    this.open.add(socket.on("error", () => {}).on("close", () => this.open.delete(socket)));
+    return socket;
   }
 
   private hear(report: Exclude<Report, { type: "ended" }>): void {

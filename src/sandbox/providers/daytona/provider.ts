@@ -1,5 +1,4 @@
 import { randomUUID } from "node:crypto";
-import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { Daytona, type Sandbox as Machine } from "@daytona/sdk";
 import pLimit from "p-limit";
@@ -10,6 +9,7 @@ import { createFolderCache, folderOf, keyOf } from "../../folder-cache.ts";
 import type { Installer, Mount, Provider, ProviderOptions, Sandbox, SandboxOwner } from "../../provider.ts";
 import { SUPPORT } from "../../provider.ts";
 import { describeSandbox } from "../describe.ts";
+import { indexMounts } from "../remote/mounts.ts";
 import { attach } from "../remote/remote-sandbox.ts";
 import { connect } from "./backend.ts";
 import { Cloud, isBroken, type Parameters, THREAD_LABEL, usedMs } from "./cloud.ts";
@@ -64,11 +64,7 @@ export async function createDaytona(options: ProviderOptions): Promise<Provider>
   /** The files that the index settings name, such as constraints, are needed only where something is installed. */
   async function commonMounts(installs: boolean): Promise<Mount[]> {
     const files = { ...supportFiles(standard), npmrc: indexes.npmrc, "uv/uv.toml": indexes.uvToml };
-    const named = installs ? indexes.paths.filter((path) => existsSync(path)) : [];
-    return [
-      { path: SUPPORT, ...(await folderOf(cache, files)) },
-      ...named.map((path) => ({ path, folder: path, key: String(statSync(path).mtimeMs) })),
-    ];
+    return [{ path: SUPPORT, ...(await folderOf(cache, files)) }, ...(installs ? indexMounts(indexes.paths) : [])];
   }
 
   /** With `orEssentials`, a tier that takes no list gives the indexes among Daytona's essential services. */

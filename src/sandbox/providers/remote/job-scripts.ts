@@ -2,7 +2,7 @@
 // So a job outlives the request and the server that started it, and every request here is safe to repeat.
 import { quote } from "../../../shell/quote.ts";
 import { MB } from "../../provider.ts";
-import { PROCESS_MARKER } from "../launch-script.ts";
+import { PROCESS_MARKER } from "../process-tree.ts";
 import { KEPT, USER_ID } from "./image.ts";
 
 export const JOBS = `${KEPT}/jobs`;

@@ -1,5 +1,9 @@
 import { readdirSync, readFileSync } from "node:fs";
 
+/** Every process that a command starts inherits this variable with the command's id, by which it can be found. */
+export const PROCESS_MARKER = "SKILLHOST_PROCESS";
+const KILL_ROUNDS = 20;
+
 /** What Linux says of one process. */
 export interface Status {
   pid: number;
@@ -60,7 +64,40 @@ export function proportionalBytes({ pid, bytes }: Status): number {
 }
 
 /** Whether it has ended, or has begun to. The ninth field has the kernel's flags, of which 4 is PF_EXITING. */
-export function isExiting(pid: number): boolean {
+function isExiting(pid: number): boolean {
   const flags = readProc(pid, "stat").split(") ").at(-1)?.split(" ")[6];
   return flags === undefined || (Number(flags) & 4) !== 0;
+}
+
+/** Whether any of these processes lives, other than those whose command line has `own` in it. */
+export function anyOtherLives(pids: number[], own: string): boolean {
+  return pids.some((pid) => {
+    const command = readProc(pid, "cmdline");
+    // A process has no command line while it is exiting, but also while it is starting another program.
+    return command === "" ? !isExiting(pid) : !command.includes(own);
+  });
+}
+
+export function markerOf(pid: number): string | undefined {
+  return new RegExp(`(?:^|\0)${PROCESS_MARKER}=([\\w-]+)`).exec(readProc(pid, "environ"))?.[1];
+}
+
+/** Ends one command's processes below `root`, with all below them. Some may have left its group, and some its variables. */
+export function killCommand(root: number, group: number, marker: string | undefined): void {
+  const isVictim = (status: Status): boolean => status.group === group || (!!marker && markerOf(status.pid) === marker);
+  const killed = new Set<number>();
+  for (let round = 0, before = -1; round < KILL_ROUNDS && killed.size > before; round++) {
+    before = killed.size;
+    const victims = treeOf(root).filter((status) => !killed.has(status.pid) && isVictim(status));
+    const pids = new Set<number>();
+    for (const victim of victims) if (!pids.has(victim.pid)) for (const { pid } of treeOf(victim.pid)) pids.add(pid);
+    for (const pid of pids) {
+      killed.add(pid);
+      try {
+        process.kill(pid, "SIGKILL");
+      } catch {
+        // It has ended by itself.
+      }
+    }
+  }
 }
