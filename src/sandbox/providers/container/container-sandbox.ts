@@ -65,35 +65,44 @@ export async function supervisorCommand(idleMs: number): Promise<{ command: stri
 }
 
 export interface Supervised extends Pick<Sandbox, "files" | "run" | "hasProcesses" | "diskSpace"> {
+  /** Resolves once the supervisor has answered. The other methods need not wait for that. */
+  ready: Promise<unknown>;
   script: (script: string, input?: Bytes) => AsyncGenerator<Buffer>;
   /** Lets go, and leaves the container running. */
   close(): void;
 }
 
 /** `relay` is a stream to RELAY in the container. A supervisor that is silent for `silenceMs` counts as lost. */
-export async function attachSupervisor(
+export function attachSupervisor(
   relay: Duplex,
   owner: Pick<SandboxOwner, "access" | "notify" | "lost">,
   { config, egress }: ProviderOptions,
   silenceMs: number,
-): Promise<Supervised> {
+): Supervised {
   const settings = { enablePush: false, initialWindowSize: MB };
   const session = connect("http://sandbox", { createConnection: () => relay, settings, maxSessionMemory: 1024 });
   const gateway = egress.gateway(owner.access, owner.notify);
-  let isAttached = false;
+  let isClosed = false;
   let isAnswered = false;
   const watch = setInterval(() => {
-    if (!isAnswered || session.destroyed) return session.destroy();
+    if (!isAnswered || session.destroyed) return close(connectionLost());
     isAnswered = false;
     session.ping((error) => (isAnswered = !error));
   }, silenceMs).unref();
-  session.on("connect", () => session.setLocalWindowSize(16 * MB)).on("error", () => {});
-  session.on("close", () => {
+  session.on("connect", () => session.setLocalWindowSize(16 * MB));
+  // The owner hears first, so that a command in progress ends with that cause and its output so far.
+  for (const event of ["end", "error", "close"]) relay.prependListener(event, () => close(connectionLost()));
+  for (const event of ["error", "close"]) session.on(event, () => close(connectionLost()));
+
+  function close(cause?: Error): void {
+    if (isClosed) return;
+    isClosed = true;
+    if (cause) owner.lost?.(cause);
     clearInterval(watch);
     gateway.close();
+    session.destroy();
     relay.destroy();
-    if (isAttached) owner.lost?.(connectionLost());
-  });
+  }
 
   function request(path: string, headers = {}): ClientHttp2Stream {
     if (session.destroyed) throw connectionLost();
@@ -167,7 +176,7 @@ export async function attachSupervisor(
     const { id, access, signal, stdin, onOutput } = process;
     const env = { ...egress.variables(access), ...secretVariables(access.granted) };
     // The engine limits processes. ulimit would count those of all containers together, since they have one user id.
-    const source = launchScript(process, { path, env }, { max_file_mb: config.max_file_mb });
+    const source = launchScript(process, { path: await ready, env }, { max_file_mb: config.max_file_mb });
     signal.throwIfAborted();
     const stream = request(`/commands/${id}`, { "max-bytes": Math.floor(config.max_output_mb * MB) });
     let timer: NodeJS.Timeout | undefined;
@@ -202,9 +211,13 @@ export async function attachSupervisor(
   }
   acceptConnections().catch(() => session.destroy());
 
-  const path = (await state()).path.split(":");
-  isAttached = isAnswered = true;
+  const ready = state().then(({ path }) => {
+    isAnswered = true;
+    return path.split(":");
+  });
+  ready.catch(() => {});
   return {
+    ready,
     run,
     script,
     files: shellFiles(script),
@@ -214,10 +227,7 @@ export async function attachSupervisor(
       if (hasMemoryKills) owner.notify(`A process was ended ${describeLimit("memory", config)}.`);
       return hasProcesses;
     },
-    close() {
-      isAttached = false;
-      session.destroy();
-    },
+    close: () => close(),
   };
 }
 

@@ -40,7 +40,7 @@ export async function createDocker(options: ProviderOptions, mustAnswer = false)
   const threadInstalls = config.thread_installs ?? true;
   const nameOf = (id: string): string => `skillhost-${deployment.slice(0, 8)}-${id}`;
   let template: ContainerCreateOptions | undefined;
-  let supportKey = "";
+  let supportFolder: { key: string; folder: string } | undefined;
 
   async function makeTemplate(): Promise<ContainerCreateOptions> {
     const info = await engine.ask(docker.info());
@@ -85,35 +85,29 @@ export async function createDocker(options: ProviderOptions, mustAnswer = false)
     return engine.ask(docker.createContainer(parameters));
   }
 
+  /** In a new container, the first mounts are unpacked while the supervisor is still starting. */
   async function attach(
     container: Container,
     owner: Pick<SandboxOwner, "access" | "notify" | "lost">,
     isNew: boolean,
   ): Promise<{ supervisor: Supervised; mounts: RemoteMounts }> {
-    let folder = supportKey && cache.find(supportKey);
-    if (!folder)
-      ({ key: supportKey, folder } = await folderOf(cache, { ...supportFiles(standard), ...(await egress.files()) }));
-    const common = [{ path: SUPPORT, key: supportKey, folder }, ...indexMounts(egress.indexPaths)];
+    const { key, folder } = await support();
+    const common = [{ path: SUPPORT, key, folder }, ...indexMounts(egress.indexPaths)];
     const asRoot = (script: string, input?: Bytes): AsyncIterable<Buffer> => engine.asRoot(container, script, input);
-    const attaching = engine
-      .exec(container, RELAY)
-      .then((relay) => attachSupervisor(relay, owner, options, timeout_seconds * 1000));
-    const asUser = async function* (script: string, input?: Bytes): AsyncGenerator<Buffer> {
-      yield* (await attaching).script(script, input);
-    };
-    // The supervisor starts while the files that every command needs are on their way.
-    async function fill(): Promise<RemoteMounts> {
-      const mounts = remoteMounts({ asRoot, asUser }, common, isNew ? "" : await text(asRoot(READ_RECORD)));
-      await mounts.mount([], false);
-      return mounts;
-    }
+    const supervisor = attachSupervisor(await engine.exec(container, RELAY), owner, options, timeout_seconds * 1000);
     try {
-      const [supervisor, mounts] = await Promise.all([attaching, fill()]);
-      return { supervisor, mounts };
+      const [record] = isNew ? [] : await Promise.all([text(asRoot(READ_RECORD)), supervisor.ready]);
+      return { supervisor, mounts: remoteMounts({ asRoot, asUser: supervisor.script }, common, record) };
     } catch (error) {
-      attaching.then((supervisor) => supervisor.close()).catch(() => {});
+      supervisor.close();
       throw error;
     }
+  }
+
+  async function support(): Promise<{ key: string; folder: string }> {
+    if (!supportFolder || !cache.find(supportFolder.key))
+      supportFolder = await folderOf(cache, { ...supportFiles(standard), ...(await egress.files()) });
+    return supportFolder;
   }
 
   const remove = (container: Container): Promise<unknown> =>
