@@ -75,6 +75,8 @@ async function newThread(): Promise<void> {
 }
 
 const warm = open();
+// An empty workspace would spare each command its scan.
+await warm.upload("data.csv", Buffer.from("a,b\n"));
 report("the first command of a process", await time(() => run(warm, "small")));
 
 const times = { bare: [] as number[], warm: [] as number[] };

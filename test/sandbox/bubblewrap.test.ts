@@ -4,6 +4,8 @@ import { existsSync, readdirSync, readFileSync, utimesSync } from "node:fs";
 import { getPriority } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { machineEnv, mainFile } from "../support/cli.ts";
 import { skillMd, tempFolder } from "../support/folders.ts";
@@ -62,6 +64,18 @@ describe.skipIf(!hasBubblewrap)("bubblewrap", () => {
       const { state } = await db.selectFrom("workspaces").select("state").executeTakeFirstOrThrow();
       expect(JSON.parse(state).processes).toBe(true);
     }
+  });
+
+  test("a process that keeps its command's output open does not keep that command's caller in memory", async () => {
+    const { run } = await startSandboxes("bubblewrap");
+    setFlagsFromString("--expose-gc");
+    const collect = runInNewContext("gc");
+    const listener = await (async () => {
+      const onOutput = () => {};
+      await run("sleep 100 &", [], { onOutput });
+      return new WeakRef(onOutput);
+    })();
+    await expect.poll(() => (collect(), listener.deref() === undefined), patiently).toBe(true);
   });
 
   test("a sandbox with nothing running costs no process", async () => {

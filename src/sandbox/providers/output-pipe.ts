@@ -19,6 +19,8 @@ export interface OutputPipe {
   discard(): void;
 }
 
+const ignore = (): void => {};
+
 /** `fd` must not block. If `hear` returns a promise, nothing more is read until that settles. */
 export function outputPipe(fd: number, hear: (bytes: Buffer) => void | Promise<void>): OutputPipe {
   const socket = new Socket({ fd, readable: true, writable: false }).on("error", () => {});
@@ -48,6 +50,8 @@ export function outputPipe(fd: number, hear: (bytes: Buffer) => void | Promise<v
     },
 
     discard() {
+      // The listener leads to all of its run, which must not stay in memory for as long as the pipe is open.
+      hear = ignore;
       socket.off("readable", onReadable).on("data", () => {
         socket.pause();
         setTimeout(() => socket.resume(), DISCARD_PAUSE_MS).unref();

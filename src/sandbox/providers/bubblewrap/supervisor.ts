@@ -153,7 +153,7 @@ export class Supervisor {
       for (const output of outputs) output.discard();
       stdin?.destroy();
       if (source === "text" && !this.hasEnded) rmSync(pathOf(source), { force: true });
-      void Promise.all([statusClosed, ...outputs.map(({ closed }) => closed)]).then(() => this.taken.delete(name));
+      this.freeAfter([statusClosed, ...outputs.map(({ closed }) => closed)], name);
     }
   }
 
@@ -167,6 +167,11 @@ export class Supervisor {
     await this.ready.catch(() => {});
     this.launcher.send({ type: "stop", id: this.id });
     await this.ended;
+  }
+
+  /** A function made in `run` would keep the job's listeners, and with them its run, in memory while it waits. */
+  private freeAfter(closings: Promise<unknown>[], name: number): void {
+    void Promise.all(closings).then(() => this.taken.delete(name));
   }
 
   private async start(program: string, args: string[]): Promise<Socket> {
