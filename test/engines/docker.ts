@@ -1,10 +1,13 @@
+import { text } from "node:stream/consumers";
 import type { Database } from "../../src/db/database.ts";
 
-/** A client of the engine under test, and never of a default socket. */
-export async function testEngine() {
+/** The engine under test, and never that of a default socket. */
+async function connect() {
   const { Engine } = await import("../../src/sandbox/providers/docker/engine.ts");
-  return new Engine(process.env.TEST_DOCKER_HOST!, process.env, 120).docker;
+  return new Engine(process.env.TEST_DOCKER_HOST!, process.env, 120);
 }
+
+export const testEngine = async () => (await connect()).docker;
 
 /** The containers of the deployment in this database, or of every deployment. */
 export async function containersOf(db?: Database) {
@@ -17,18 +20,11 @@ export async function removeContainers(db: Database) {
   for (const { Id } of await containersOf(db)) await (await testEngine()).getContainer(Id).remove({ force: true });
 }
 
-/** The command lines of all that runs in skillhost's containers, as the engine sees them. */
+/** The command lines of all that runs in skillhost's containers. */
 export async function containerProcesses() {
-  const docker = await testEngine();
+  const engine = await connect();
   const running = (await containersOf()).filter(({ State }) => State === "running");
   // A container may stop meanwhile.
-  const tops = await Promise.all(
-    running.map(({ Id }) =>
-      docker
-        .getContainer(Id)
-        .top()
-        .catch(() => ({ Processes: [] })),
-    ),
-  );
-  return tops.flatMap(({ Processes }) => Processes.map((columns: string[]) => columns.at(-1)));
+  const lists = running.map(({ Id }) => engine.exec(engine.docker.getContainer(Id), "ps -eo args").then(text).catch(() => ""));
+  return (await Promise.all(lists)).join("").split("\n");
 }
