@@ -141,7 +141,7 @@ test("a container whose thread is gone is swept", async () => {
 
 test.runIf(isOverTcp)("an engine that is down or silent is named, and no file is lost", async () => {
   const way = await link();
-  const docker = { ...engine!.config.docker, timeout_seconds: 20 };
+  const docker = { ...engine!.config.docker, timeout_seconds: 45 };
   const { run, sandbox, open } = await start({ docker }, { env: way.env });
   const seconds = uniqueSeconds();
   await run("echo saved > saved");

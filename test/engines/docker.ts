@@ -25,6 +25,11 @@ export async function containerProcesses() {
   const engine = await connect();
   const running = (await containersOf()).filter(({ State }) => State === "running");
   // A container may stop meanwhile.
-  const lists = running.map(({ Id }) => engine.exec(engine.docker.getContainer(Id), "ps -eo args").then(text).catch(() => ""));
+  const lists = running.map(({ Id }) =>
+    engine
+      .exec(engine.docker.getContainer(Id), "ps -eo args")
+      .then(text)
+      .catch(() => ""),
+  );
   return (await Promise.all(lists)).join("").split("\n");
 }

@@ -1,6 +1,6 @@
 // The server's side of supervisor-process.ts. It serves any engine that can start a program in a container.
 import { type ClientHttp2Stream, connect } from "node:http2";
-import { type Duplex, Readable } from "node:stream";
+import { Duplex, Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { fileURLToPath } from "node:url";
 import { z } from "zod";
@@ -205,8 +205,9 @@ export function attachSupervisor(
     let open = 0;
     for await (const { payload } of readFrames(request("/announcements").end())) {
       const stream = request(`/connections/${Number(payload)}`).on("close", () => open--);
-      if (++open > MAX_CONNECTIONS) stream.destroy();
-      else gateway.accept(stream);
+      // Node 20 sends freed memory in place of strings that are written together to such a stream. This makes them buffers.
+      if (++open <= MAX_CONNECTIONS) gateway.accept(Duplex.from({ readable: stream, writable: stream }));
+      else stream.destroy();
     }
   }
   acceptConnections().catch(() => session.destroy());
