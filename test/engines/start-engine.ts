@@ -20,7 +20,7 @@ export async function startEngine() {
   const { tag, text } = dockerfileOf(options);
   if (given) {
     await standardImage(new Engine(given, process.env, 120), options).ensure(console.log);
-    return { dockerHost: given, config: { standard_set, docker }, image: tag, async stop() {} };
+    return { dockerHost: given, config: { standard_set, docker }, image: tag, stop: async () => {} };
   }
   // The machine has no network, so the image is built here.
   const context = mkdtempSync(join(tmpdir(), "skillhost-test-"));

@@ -94,7 +94,8 @@ export async function runCommand(
     known.follower.destroy();
     known.follower = follower;
     for (const one of known.frames) follower.write(one);
-    return void (known.isDone && follower.end());
+    if (known.isDone) follower.end();
+    return;
   }
   const pipes = [makePipe(), makePipe()] as const;
   const child = bash(script, [fileWith(stdin), pipes[0].write, pipes[1].write]);

@@ -66,7 +66,7 @@ async function answer(
   if (route === "connections") {
     const socket = unclaimed.get(id);
     unclaimed.delete(id);
-    return void (socket ? pipeline(socket, stream, socket, () => {}) : stream.destroy());
+    return socket ? void pipeline(socket, stream, socket, () => {}) : stream.close();
   }
   // A job's first frame is its script, and the rest are its input.
   const frames = readFrames(stream.iterator({ destroyOnReturn: false }));

@@ -25,8 +25,11 @@ export class Engine {
   ask<T>(request: Promise<T>, ...expected: number[]): Promise<T | undefined>;
   async ask<T>(request: Promise<T>, ...expected: number[]): Promise<T | undefined> {
     try {
-      const answer = await within(this.timeoutSeconds * 1000, Promise.all([request]));
-      if (answer) return answer[0];
+      const answer = await within(
+        this.timeoutSeconds * 1000,
+        request.then((value) => ({ value })),
+      );
+      if (answer) return answer.value;
     } catch (cause) {
       const { statusCode, json } = cause as { statusCode?: number; json?: { message?: string } };
       if (statusCode && expected.includes(statusCode)) return undefined;

@@ -152,7 +152,9 @@ export async function createDocker(options: ProviderOptions, mustAnswer = false)
     limitations: [],
     description: describeSandbox(describeStandardSet(standard, standard.programs), threadInstalls),
     open,
-    remove: async (id) => void (await remove(docker.getContainer(nameOf(id)))),
+    async remove(id) {
+      await remove(docker.getContainer(nameOf(id)));
+    },
     prepare: (progress) => image.ensure(progress),
 
     /** On the way it deletes the installers of servers that died before they could start them. */
