@@ -94,7 +94,7 @@ test.runIf(hasBubblewrap)("what a skill declares is not reported, even under ano
 
 test("the portable sandbox lacks the standard set too", async () => {
   expect(await check(skill("tea", { "a.py": "import pandas" }), { SKILLHOST_SANDBOX: "portable" })).toMatchObject([
-    { code: "missing_import", message: expect.stringMatching(/pandas.*Use bubblewrap or Daytona/) },
+    { code: "missing_import", message: expect.stringMatching(/pandas.*Use bubblewrap, Docker or Daytona/) },
   ]);
 });
 
