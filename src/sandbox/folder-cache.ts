@@ -115,3 +115,12 @@ export async function folderOf(
   });
   return { key, folder };
 }
+
+/** `folderOf` for files that never change. They are made and hashed again only if their folder has been collected. */
+export function fixedFolder(
+  cache: FolderCache,
+  makeFiles: () => Promise<Record<string, Content>>,
+): () => ReturnType<typeof folderOf> {
+  let made: Awaited<ReturnType<typeof folderOf>> | undefined;
+  return async () => (made && cache.find(made.key) ? made : (made = await folderOf(cache, await makeFiles())));
+}

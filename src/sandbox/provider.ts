@@ -4,6 +4,7 @@ import type { Database } from "../db/database.ts";
 import { HOME, WORKSPACE } from "../skills/paths.ts";
 import type { Access, Egress } from "./egress/egress.ts";
 import type { StandardSet } from "./environment/standard-set.ts";
+import type { FolderCache } from "./folder-cache.ts";
 import type { SandboxSettings } from "./settings.ts";
 
 export const MB = 2 ** 20;
@@ -40,6 +41,8 @@ export interface SandboxOptions {
 export interface ProviderOptions extends SandboxOptions {
   egress: Egress;
   standard: StandardSet;
+  /** The data folder's, for unpacked skills and other files that sandboxes are shown. */
+  cache: FolderCache;
 }
 
 /** A folder on the server that commands see, read-only, at a real path. */

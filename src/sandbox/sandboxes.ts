@@ -27,9 +27,10 @@ export async function createSandboxes(options: SandboxOptions, mayEmulate?: Fall
   const { db, dataDir, config } = options;
   const egress = createEgress(options);
   const standard = readStandardSet(config);
-  const provider = await chooseProvider({ ...options, egress, standard }, mayEmulate);
   const cache = createFolderCache(join(dataDir, "sandbox", "cache"));
-  const environment = createEnvironment({ ...options, egress, standard }, provider.installer, cache);
+  const shared = { ...options, egress, standard, cache };
+  const provider = await chooseProvider(shared, mayEmulate);
+  const environment = createEnvironment(shared, provider.installer, cache);
   const parts = {
     ...options,
     provider,

@@ -16,7 +16,7 @@ export interface Status {
 }
 
 /** "" for a process that has ended. */
-export function readProc(pid: number, file: string): string {
+function readProc(pid: number, file: string): string {
   try {
     return readFileSync(`/proc/${pid}/${file}`, "latin1");
   } catch {

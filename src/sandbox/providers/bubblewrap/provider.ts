@@ -9,7 +9,7 @@ import { secretVariables } from "../../egress/grants.ts";
 import { packagesFolder } from "../../environment/installs.ts";
 import { describeStandardSet, findProgram, SITE_HOOK, supportFiles } from "../../environment/standard-set.ts";
 import { removeTree } from "../../files/remove-tree.ts";
-import { type Content, createFolderCache, folderOf, keyOf } from "../../folder-cache.ts";
+import { type Content, fixedFolder, keyOf } from "../../folder-cache.ts";
 import { describeSandbox } from "../describe.ts";
 import type { Provider, ProviderOptions, RunScript, Sandbox, SandboxOwner } from "../../provider.ts";
 import { HOME, PACKAGES, SUPPORT, VENV } from "../../provider.ts";
@@ -28,34 +28,28 @@ const SCRIPT_SILENCE_MS = 300_000;
 
 /** A thread's sandbox is its folders, and a supervisor in namespaces of its own for as long as anything runs. */
 export async function createBubblewrap(options: ProviderOptions): Promise<Provider> {
-  const { dataDir, config, env, egress, standard } = options;
+  const { dataDir, config, env, egress, standard, cache } = options;
   const isolation = await findIsolation(env);
-  const cache = createFolderCache(join(dataDir, "sandbox", "cache"));
   const launcher = createLauncher(options);
   const present = standard.programs.filter((program) => findProgram(program, systemPath(config)));
   const missing = standard.programs.filter((program) => !present.includes(program)).map(({ name }) => name);
   const threadInstalls = config.thread_installs ?? true;
   let found: Promise<HostSystem> | undefined;
-  let supportKey = "";
   const hostSystem = (): Promise<HostSystem> => (found ??= findHostSystem(options, egress.indexPaths));
 
-  async function supportFolder(): Promise<string> {
-    const known = supportKey && cache.find(supportKey);
-    if (known) return known;
+  const supportFolder = fixedFolder(cache, async () => {
     const etc: Record<string, Content> = {
       passwd: `user:x:${USER_ID}:${USER_ID}::${HOME}:/bin/bash\n`,
       group: `user:x:${USER_ID}:\n`,
       hosts: "127.0.0.1 localhost sandbox\n::1 localhost\n",
     };
-    const { key, folder } = await folderOf(cache, {
+    return {
       ...supportFiles(standard, present),
       ...(await egress.files()),
       ...etc,
       ...INIT_FILES,
-    });
-    supportKey = key;
-    return folder;
-  }
+    };
+  });
 
   /** `parent` holds the folders that commands can write. */
   async function openSandbox(
@@ -70,7 +64,7 @@ export async function createBubblewrap(options: ProviderOptions): Promise<Provid
       isolation,
       system,
       writable: { ...foldersIn(parent), [VENV]: makeVenv(parent, system, isolation.owner), ...more.writable },
-      readable: { [SUPPORT]: support, ...mounts.readable, ...more.readable },
+      readable: { [SUPPORT]: support.folder, ...mounts.readable, ...more.readable },
       links: mounts.links,
     };
     let supervisor: Supervisor | undefined;

@@ -1,11 +1,10 @@
 import { randomUUID } from "node:crypto";
-import { join } from "node:path";
 import { Daytona, type Sandbox as Machine } from "@daytona/sdk";
 import pLimit from "p-limit";
 import { messageOf, SkillhostError } from "../../../errors/skillhost-error.ts";
 import { readIndexSettings } from "../../egress/indexes.ts";
 import { describeStandardSet, supportFiles } from "../../environment/standard-set.ts";
-import { createFolderCache, folderOf, keyOf } from "../../folder-cache.ts";
+import { fixedFolder, keyOf } from "../../folder-cache.ts";
 import type { Installer, Mount, Provider, ProviderOptions, Sandbox, SandboxOwner } from "../../provider.ts";
 import { SUPPORT } from "../../provider.ts";
 import { describeSandbox } from "../describe.ts";
@@ -25,7 +24,7 @@ const SETUP_LABEL = "skillhost.setup";
 const INSTALLER_GB = 2;
 
 export async function createDaytona(options: ProviderOptions): Promise<Provider> {
-  const { db, dataDir, config, env, log, egress, standard } = options;
+  const { db, config, env, log, egress, standard, cache } = options;
   if (!env.DAYTONA_API_KEY)
     throw new SkillhostError(503, "sandbox_unavailable", "The Daytona sandbox needs DAYTONA_API_KEY.");
   checkSettings(config);
@@ -42,8 +41,12 @@ export async function createDaytona(options: ProviderOptions): Promise<Provider>
   const vault = createVault(daytona, deployment, options);
   const snapshot = standardSnapshot(daytona, options, config.memory_mb / 1024);
   const forInstallers = standardSnapshot(daytona, options, INSTALLER_GB);
-  const cache = createFolderCache(join(dataDir, "sandbox", "cache"));
   const indexes = readIndexSettings(env, log);
+  const support = fixedFolder(cache, async () => ({
+    ...supportFiles(standard),
+    npmrc: indexes.npmrc,
+    "uv/uv.toml": indexes.uvToml,
+  }));
   const threadInstalls = config.thread_installs ?? false;
   const indexVariables = {
     ...indexes.variables,
@@ -63,8 +66,7 @@ export async function createDaytona(options: ProviderOptions): Promise<Provider>
 
   /** The files that the index settings name, such as constraints, are needed only where something is installed. */
   async function commonMounts(installs: boolean): Promise<Mount[]> {
-    const files = { ...supportFiles(standard), npmrc: indexes.npmrc, "uv/uv.toml": indexes.uvToml };
-    return [{ path: SUPPORT, ...(await folderOf(cache, files)) }, ...(installs ? indexMounts(indexes.paths) : [])];
+    return [{ path: SUPPORT, ...(await support()) }, ...(installs ? indexMounts(indexes.paths) : [])];
   }
 
   /** With `orEssentials`, a tier that takes no list gives the indexes among Daytona's essential services. */

@@ -1,10 +1,9 @@
-import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import type { Container, ContainerCreateOptions } from "dockerode";
 import { SkillhostError } from "../../../errors/skillhost-error.ts";
 import { unlessAborted } from "../../../waiting/unless-aborted.ts";
 import { describeStandardSet, supportFiles } from "../../environment/standard-set.ts";
-import { createFolderCache, folderOf, keyOf } from "../../folder-cache.ts";
+import { fixedFolder, keyOf } from "../../folder-cache.ts";
 import type { Bytes, Provider, ProviderOptions, Sandbox, SandboxOwner } from "../../provider.ts";
 import { MB, SUPPORT } from "../../provider.ts";
 import { attachSupervisor, RELAY, type Supervised, supervisorCommand } from "../container/container-sandbox.ts";
@@ -22,7 +21,7 @@ const LINGER_MS = 60_000;
 
 /** A thread's sandbox is a container with no network. `mustAnswer` makes an engine that is down an error at once. */
 export async function createDocker(options: ProviderOptions, mustAnswer = false): Promise<Provider> {
-  const { db, dataDir, config, env, log, egress, standard } = options;
+  const { db, config, env, log, egress, standard, cache } = options;
   const host = findEngine(env);
   if (!host)
     throw new SkillhostError(503, "sandbox_unavailable", "No Docker engine was found. Start one, or set DOCKER_HOST.");
@@ -36,11 +35,10 @@ export async function createDocker(options: ProviderOptions, mustAnswer = false)
   }
   const { id: deployment } = await db.selectFrom("deployment").select("id").executeTakeFirstOrThrow();
   const image = standardImage(engine, options);
-  const cache = createFolderCache(join(dataDir, "sandbox", "cache"));
   const threadInstalls = config.thread_installs ?? true;
   const nameOf = (id: string): string => `skillhost-${deployment.slice(0, 8)}-${id}`;
   let template: ContainerCreateOptions | undefined;
-  let supportFolder: { key: string; folder: string } | undefined;
+  const support = fixedFolder(cache, async () => ({ ...supportFiles(standard), ...(await egress.files()) }));
 
   async function makeTemplate(): Promise<ContainerCreateOptions> {
     const info = await engine.ask(docker.info());
@@ -102,12 +100,6 @@ export async function createDocker(options: ProviderOptions, mustAnswer = false)
       supervisor.close();
       throw error;
     }
-  }
-
-  async function support(): Promise<{ key: string; folder: string }> {
-    if (!supportFolder || !cache.find(supportFolder.key))
-      supportFolder = await folderOf(cache, { ...supportFiles(standard), ...(await egress.files()) });
-    return supportFolder;
   }
 
   const remove = (container: Container): Promise<unknown> =>
